@@ -77,10 +77,10 @@ def bench(
     case, spec = _case(run, args, options), _spec(run)
     with open_gpu().activate():  # which gives the caller's device back
         gpu = open_gpu(device_index(leaves((case.inputs, case.outputs))))
-        with gpu_lock(gpu.machine().device, lambda note: warnings.warn(str(note), stacklevel=5)):
+        with gpu_lock(gpu.device, lambda note: warnings.warn(str(note), stacklevel=5)):
             free_bytes = gpu.free_bytes()
             record = measure_case(gpu, lambda: case, spec, settings)
-            if gpu.healthy() and free_bytes - gpu.free_bytes() > _MEMORY_KEPT * gpu.machine().device.memory_bytes:
+            if gpu.healthy() and free_bytes - gpu.free_bytes() > _MEMORY_KEPT * gpu.device.memory_bytes:
                 gpu.release()
     rows = record.measurements
     if all(row.status == "skipped" for row in rows):

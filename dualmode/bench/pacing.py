@@ -25,7 +25,7 @@ def wake(gpu: Gpu) -> float | None:
     which is then the mark for later ones.
     """
     known = _ceilings.get(gpu)
-    mark = known or gpu.machine().device.max_sm_clock_mhz or float("inf")
+    mark = known or gpu.device.max_sm_clock_mhz or float("inf")
     began = rose = gpu.now()
     best = step = 0.0
     while (clock := gpu.idle_clock_mhz()) is not None:

@@ -135,7 +135,7 @@ class Session:
 
         fastest_us = min(statistics.median(result.samples.time_us) for result in timed.values())
         floor_us = self._floor_us(timer) if fastest_us < FLOOR_MATTERS_BELOW_US else None
-        device = self._gpu.machine().device
+        device = self._gpu.device
         for (name, regime), result in timed.items():
             evidence = Evidence(
                 timed=result,

@@ -30,7 +30,7 @@ class CudaGpu:
         self._stream = cupy.cuda.Stream(non_blocking=False)
         device = read_device(index)
         nvml = Nvml(device.uuid)
-        self._device = msgspec.structs.replace(device, power_limit_w=nvml.power_limit_w())
+        self.device = msgspec.structs.replace(device, power_limit_w=nvml.power_limit_w())
         self._driver = {"driver": version} if (version := nvml.driver_version()) else {}
         self._kernels = load_cu("timing.cu")
         with self._stream:
@@ -41,7 +41,7 @@ class CudaGpu:
         self.switch_context = SpareContext(index).visit
 
     def machine(self) -> Machine:
-        return Machine(host=socket.gethostname(), device=self._device, versions=self._driver | software_versions())
+        return Machine(host=socket.gethostname(), device=self.device, versions=self._driver | software_versions())
 
     def free_bytes(self) -> int:
         return int(cupy.cuda.runtime.memGetInfo()[0])
@@ -61,7 +61,7 @@ class CudaGpu:
     def release(self) -> None:
         if not self.healthy():
             return
-        if self.free_bytes() < self._device.memory_bytes * 0.75:
+        if self.free_bytes() < self.device.memory_bytes * 0.75:
             gc.collect()  # for arrays in reference cycles; it takes tens of milliseconds, so only when it matters
         cupy.get_default_memory_pool().free_all_blocks()
         if torch := active_torch():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dualmode.dtypes import DType
-from dualmode.runs.records import Machine, Telemetry
+from dualmode.runs.records import Device, Machine, Telemetry
 from dualmode.runs.settings import Fill, Timer
 
 Array = Any
@@ -153,7 +153,11 @@ class Gpu(Protocol):
     @property
     def arrays(self) -> Arrays: ...
 
-    def machine(self) -> Machine: ...
+    @property
+    def device(self) -> Device: ...
+
+    def machine(self) -> Machine:
+        """With the versions of the libraries that are loaded by now."""
 
     def free_bytes(self) -> int: ...
 

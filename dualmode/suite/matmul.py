@@ -144,13 +144,13 @@ class Variant:
 
 def peak_math(problem: Problem) -> Math:
     """An fp64 product runs on tensor cores where they are faster than the plain pipe."""
-    if problem.dtype == "fp64" and open_gpu().machine().device.compute_capability in ((8, 0), (9, 0), (10, 0)):
+    if problem.dtype == "fp64" and open_gpu().device.compute_capability in ((8, 0), (9, 0), (10, 0)):
         return "fp64-tensor"
     return problem.arithmetic.math
 
 
 def require_gpu(compute_capability: tuple[int, int], what: str) -> None:
-    device = open_gpu().machine().device
+    device = open_gpu().device
     if device.compute_capability < compute_capability:
         needed, present = (".".join(map(str, pair)) for pair in (compute_capability, device.compute_capability))
         raise Skip(f"{what} needs compute capability {needed}, and the {device.name} has {present}.")

@@ -73,7 +73,7 @@ def plan_for(
     touched = math.ceil(operands.declared_bytes or read + written)
     read = min(read, touched)
     footprint = Footprint(read, min(written, touched), operands.copy_bytes + sum(returned_bytes))
-    l2_bytes = gpu.machine().device.l2_bytes
+    l2_bytes = gpu.device.l2_bytes
     plan = plan_rotation(footprint, cache, l2_bytes, gpu.free_bytes(), launch_us, at_least)
     if plan.limit == "memory":
         gpu.release()

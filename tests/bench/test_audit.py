@@ -65,10 +65,9 @@ def test_a_slow_host_is_launch_bound(measure):
 
 def test_a_rate_above_the_peak_is_doubted(measure):
     class Hopper(ScriptedGpu):
-        def machine(self):
-            machine = super().machine()
-            device = msgspec.structs.replace(machine.device, name="NVIDIA H100 80GB HBM3")
-            return msgspec.structs.replace(machine, device=device)
+        @property
+        def device(self):
+            return msgspec.structs.replace(super().device, name="NVIDIA H100 80GB HBM3")
 
     peak_flops_in_100_us = 256 * 132 * 1980e6 * 100e-6
     assert codes(measure(lambda: doubling_case(flops=0.99 * peak_flops_in_100_us), Hopper())[0]) == []

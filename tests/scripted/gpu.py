@@ -76,8 +76,9 @@ class ScriptedGpu:
         self.unseen_total_us = self.stale_us = 0.0
         self.random = random.Random(index)
 
-    def machine(self):
-        device = Device(
+    @property
+    def device(self):
+        return Device(
             name=os.environ.get("SCRIPTED_GPU_NAME", "Scripted GPU"),
             uuid=f"GPU-scripted-{os.environ.get('SCRIPTED_GPU_UUID', os.getuid())}-{self.index}",
             compute_capability=(9, 0),
@@ -86,7 +87,9 @@ class ScriptedGpu:
             memory_bytes=1 << 31,
             max_sm_clock_mhz=1980,
         )
-        return Machine(host=socket.gethostname(), device=device, versions={"driver": "0"})
+
+    def machine(self):
+        return Machine(host=socket.gethostname(), device=self.device, versions={"driver": "0"})
 
     def submit(self, kernel):
         if kernel.unseen and self.timer != "sync":
@@ -209,4 +212,4 @@ def open_cuda(index=None):
 
 
 def describe_cuda(index):
-    return open_cuda(index).machine().device
+    return open_cuda(index).device

@@ -20,7 +20,7 @@ from tests.sweep.driver import request, start, statuses, wait_for
 
 
 def device(index):
-    return ScriptedGpu(index).machine().device
+    return ScriptedGpu(index).device
 
 
 @pytest.mark.parametrize(("text", "indices"), [(None, [0]), ("all", None), ("2, 0", [2, 0]), ("1,1", [1])])

@@ -180,7 +180,7 @@ def test_a_long_sweep_is_profiled_in_sessions_and_resumes_after_the_last_whole_o
 
 
 def test_a_profiled_worker_waits_for_the_gpu_too(folder, builds, tools):
-    with gpu_lock(ScriptedGpu().machine().device):
+    with gpu_lock(ScriptedGpu().device):
         parent = start(request(folder, "fine", stages=("trace",), profile=tools()))
         assert any(b"gpu-busy" in line for line in parent.stderr)
         assert not builds()
