@@ -110,12 +110,11 @@ def _left_out(row: Row, event_us: float, capture: Capture) -> Iterator[Cause]:
         operations = format_count(len(trace.memory_us), "copy or memset", "copies or memsets")
         text = f"The launch also has {operations} ({format_time(sum(trace.memory_us))}), which this sum leaves out."
         yield Cause("memory-operations", sum(trace.memory_us), text)
-    settings = row.run.manifest.profile
     if capture.profile.tool != "ncu":
         return
     if trace and len(capture.launches) < len(trace.launches):
         yield Cause("filtered", math.inf, f"ncu profiled {len(capture.launches)} of {len(trace.launches)} kernels.")
-    elif not trace and (settings.kernel or settings.launch_skip or settings.launch_count):
+    elif not trace and capture.profile.settings.filters_launches:
         yield Cause("filtered", math.inf, "A filter chose the kernels that ncu profiled.")
 
 

@@ -206,8 +206,7 @@ def _absence(row: Row, profile: ReadProfile, case: ProfiledCase) -> tuple[Note, 
     record = profile.record
     if row.variant not in case.ranges or record.status != "ok" or record.purpose == "cache" or profile.notes:
         return ()
-    settings = row.run.manifest.profile
-    filtered = record.tool == "ncu" and (settings.kernel or settings.launch_skip or settings.launch_count)
+    filtered = record.settings.filters_launches
     advice = {
         "ncu": "The kernel filter or launch count left it out." if filtered else "ncu sees no copies or memsets.",
         "nsys": f"See the log under profiles/nsys-{record.purpose}-*.",

@@ -9,7 +9,7 @@ import typer
 
 from dualmode.cli.options import Counters, Data, Placement, Selection, Timing, percent
 from dualmode.cli.progress import progress
-from dualmode.errors import UsageError
+from dualmode.errors import MachineError, UsageError
 from dualmode.runs.records import CaseSpec, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, ProfileSettings
 from dualmode.sweep.request import Request, SlurmOptions, Stage
@@ -87,6 +87,10 @@ def sweep(
     )
     with progress() as on_event:
         run = execute(request, on_event)
+    status = exit_status(run)
+    if status == MachineError.exit_status and all(profile.record.empty for profile in run.profiles):
+        causes = dict.fromkeys(str(note) for profile in run.profiles for note in profile.record.notes)
+        raise MachineError("\n".join([*causes, f"The profiler's own files are in {run.profiles[0].folder}."]))
 
     from dualmode.analysis.merge import merge
     from dualmode.cli.output import show
@@ -97,7 +101,7 @@ def sweep(
     page = write_report(merged, run.path)
     show(merged, placement.as_json)
     print(f"Report: {page}", file=sys.stderr)
-    raise typer.Exit(exit_status(run))
+    raise typer.Exit(status)
 
 
 def _slurm(placement: Placement) -> SlurmOptions | None:

@@ -106,6 +106,7 @@ class ProfilerSession:
             status=self._status(exports),
             tool_version=self._found.version,
             command=tuple(word.encode(errors="backslashreplace").decode() for word in self._child.command),
+            settings=self._settings,
             report=reports[0].name if reports else None,
             exports=tuple(path.name for path in exports),
             notes=self._notes(len(reports)),

@@ -23,7 +23,16 @@ import msgspec
 from msgspec.structs import replace
 
 from dualmode.errors import MachineError, UsageError
-from dualmode.runs.records import FORMAT_VERSION, CaseRecord, CaseSpec, Manifest, Measurement, ProfileRecord, Purpose
+from dualmode.runs.records import (
+    FORMAT_VERSION,
+    CaseRecord,
+    CaseSpec,
+    Machine,
+    Manifest,
+    Measurement,
+    ProfileRecord,
+    Purpose,
+)
 from dualmode.runs.settings import Tool
 
 T = TypeVar("T")
@@ -49,6 +58,12 @@ class StoredRun:
     manifest: Manifest
     cases: tuple[CaseRecord, ...]
     profiles: tuple[StoredProfile, ...] = ()
+
+    @property
+    def machines(self) -> list[Machine]:
+        """That of each record which names one."""
+        named = (*(case.machine for case in self.cases), *(profile.record.machine for profile in self.profiles))
+        return list(filter(None, (self.manifest.machine, *named)))
 
 
 class _Versioned(msgspec.Struct):
@@ -102,7 +117,7 @@ class RunFolder:
     def read(self) -> StoredRun:
         manifest = self.read_manifest()
         for part in (self.path / "cases", self.path / "profiles", *self.path.glob("profiles/*/")):
-            if part.exists() and not os.access(part, os.R_OK | os.X_OK):  # or its files would pass for absent
+            if part.is_dir() and not os.access(part, os.R_OK | os.X_OK):  # or its files would pass for absent
                 raise UsageError(f"Cannot read {part}: Permission denied.")
         cases = tuple(record for spec in manifest.cases if (record := self.read_case(spec)))
         return StoredRun(self.path, manifest, cases, self.read_profiles())

@@ -188,12 +188,18 @@ class ProfileRecord(Struct, frozen=True, kw_only=True):
     status: Literal["ok", "failed", "unavailable"]
     tool_version: str | None = None
     command: tuple[str, ...] = ()
+    settings: ProfileSettings = ProfileSettings()
     machine: Machine | None = None
     report: str | None = None
     exports: tuple[str, ...] = ()
     cases: tuple[ProfiledCase, ...] = ()
     notes: tuple[Note, ...] = ()
     wall_s: float | None = None
+
+    @property
+    def empty(self) -> bool:
+        """A try that failed before it had any result."""
+        return self.status != "ok" and not self.cases and not self.exports
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

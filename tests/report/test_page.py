@@ -101,8 +101,9 @@ def test_no_environment_variable_reaches_a_report(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2")
     arguments = ("--env-var=TOKEN=hunter2",)
     command = ("dualmode", "profile", "--nsys-arg", *arguments, "--", "env", "TOKEN=hunter2", "./app", "n=3")
-    folder = write_run(tmp_path, [record(spec(n=1))], command=command, profile=ProfileSettings(nsys_args=arguments))
-    runs.add_profile(folder, "trace", "", [], command=("nsys", *arguments))
+    settings = ProfileSettings(nsys_args=arguments)
+    folder = write_run(tmp_path, [record(spec(n=1))], command=command, profile=settings)
+    runs.add_profile(folder, "trace", "", [], command=("nsys", *arguments), settings=settings)
     page = render_page(merge(folder.read()))
     assert "hunter2" not in page
     assert "./app n=3" in page

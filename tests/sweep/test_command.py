@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dualmode.runs.folder import RunFolder
 from dualmode.sweep.execute import execute
+from tests.scripted import profilers
 from tests.sweep.driver import WORKLOADS, request, wait_for
 
 
@@ -29,6 +30,17 @@ def test_ctrl_c_exits_130_and_resume_finishes_with_clean_json(folder, tmp_path, 
     assert second.returncode == 1, second.stderr
     assert [(row["n"], row["status"]) for row in json.loads(second.stdout)] == [(0, "failed"), (1, "failed")]
     assert [what for what, _ in builds()] == ["0", "1", "1"]
+
+
+def test_a_denied_profiler_with_nothing_else_to_show_is_an_error_and_no_table(folder, tmp_path, builds, dualmode_cli):
+    profilers.install(tmp_path / "bin", ncu="denied")
+    command = ["profile", f"{WORKLOADS}:single", "--ncu", tmp_path / "bin" / "ncu", "-o", folder]
+    denied = dualmode_cli(*command)
+    assert (denied.returncode, denied.stdout) == (3, "")
+    assert denied.stderr.startswith("dualmode: counters-denied: The driver denies")
+
+    profilers.install(tmp_path / "bin")
+    assert dualmode_cli(*command, "--resume").returncode == 0
 
 
 def test_each_row_has_its_host_and_gpu_and_the_table_keeps_models_apart(folder, dualmode_cli):

@@ -2,9 +2,11 @@ import dataclasses
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from dualmode.errors import MachineError, UsageError
 from dualmode.profile import session
+from dualmode.report.html.environment import describe_environment
 from dualmode.runs.settings import ProfileSettings
 from dualmode.sweep import profile_stage, watch
 from dualmode.sweep.events import CaseFinished
@@ -117,6 +119,25 @@ def test_denied_counters_keep_the_rest_and_resume_gets_them_later(folder, tmp_pa
     assert {p.record.purpose: p.record.status for p in run.profiles} == dict.fromkeys(ALL[1:], "ok")
     assert len(run.profiles) == 3
     assert len(profilers.calls(tmp_path / "bin", "nsys")) == 1
+
+
+def test_a_profilers_settings_bind_only_once_it_has_results(folder, tools):
+    asked = request(folder, "fine", workload="arrays", resume=True)
+    execute(asked)
+
+    def resume(settings, **changes):
+        return execute(dataclasses.replace(asked, stages=ALL, profile=replace(settings, **changes)))
+
+    resume(tools(ncu="bad-section"), sections=("Typo",))
+    with pytest.raises(UsageError, match="the setting nsys_args changed"):
+        resume(tools(), nsys_args=("--stats=true",))
+    run = resume(tools(), section_set="basic")
+    assert [p.record.settings.section_set for p in run.profiles if p.record.purpose == "counters"] == ["basic"]
+    assert ("section set", "basic") in describe_environment(run).facts["Settings"]
+
+    assert resume(tools(), section_set="basic").profiles == run.profiles
+    with pytest.raises(UsageError, match=r"the setting section_set changed from basic to None\. Undo"):
+        resume(tools())
 
 
 @pytest.mark.parametrize(("stages", "status"), [(("bench", "counters", "cache"), 0), (("counters",), 3)])

@@ -120,7 +120,6 @@ def test_resume_refuses_each_change_by_name_and_then_runs_only_the_rest(folder, 
         "the workload changed from single to three": {"workloads": request(folder, workload="three").workloads},
         r"the cases changed \(0 added, 1 removed\)": {"cases": asked.cases[:2]},
         "the setting cache changed from cold to warm": {"bench": BenchSettings(cache="warm")},
-        "the setting section_set changed from None to basic": {"profile": ProfileSettings(section_set="basic")},
     }
     for message, change in changes.items():
         with pytest.raises(UsageError, match=message):

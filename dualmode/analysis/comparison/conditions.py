@@ -45,9 +45,8 @@ def clock_difference(rows: Sequence[Compared]) -> list[Difference]:
 
 def _facts(run: StoredRun) -> dict[str, str]:
     manifest = run.manifest
-    machines = [manifest.machine, *(case.machine for case in run.cases), *(p.record.machine for p in run.profiles)]
     found: dict[str, set[str]] = defaultdict(set)
-    for machine in filter(None, machines):
+    for machine in run.machines:
         for what, value in _machine_facts(machine):
             found[what].add(value)
     for profile in run.profiles:

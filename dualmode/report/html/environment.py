@@ -28,7 +28,7 @@ class Environment:
 def describe_environment(run: StoredRun) -> Environment:
     manifest = run.manifest
     records = [profile.record for profile in run.profiles]
-    machines = [m for m in (manifest.machine, *(c.machine for c in run.cases), *(r.machine for r in records)) if m]
+    machines = run.machines
     facts = {device.name: list(_device(device)) for device in {m.device.name: m.device for m in machines}.values()}
     versions = [pair for machine in machines for pair in machine.versions.items()]
     versions += [(record.tool, record.tool_version) for record in records if record.tool_version]
@@ -36,9 +36,9 @@ def describe_environment(run: StoredRun) -> Environment:
     hosts = ", ".join(dict.fromkeys(machine.host for machine in machines))
     facts["Run"] = [("started", manifest.created), ("host", hosts), ("git commit", manifest.git_commit or "")]
     settings = msgspec.structs.asdict(manifest.bench) if run.cases else {}
-    if records:
+    for record in records:
         # Further arguments are left out: nsys takes environment variables that way.
-        chosen = msgspec.structs.asdict(manifest.profile)
+        chosen = record.settings.collected_by(record.tool)
         settings |= {name: value for name, value in chosen.items() if value and not name.endswith("_args")}
     facts["Settings"] = [_setting(name, value) for name, value in settings.items() if value is not None]
     filled = {heading: [pair for pair in pairs if pair[1]] for heading, pairs in facts.items()}
