@@ -1,6 +1,7 @@
 """Element types, under the names that CuPy, NumPy, PyTorch and GEMM libraries give them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from dualmode.errors import UsageError
 
@@ -54,3 +55,8 @@ def dtype_of(spelling: object) -> DType:
     if (dtype := find_dtype(spelling)) is None:
         raise UsageError(f"Unknown dtype {spelling!r}. Valid: {', '.join(dtype.name for dtype in DTYPES)}.")
     return dtype
+
+
+def python_scalar(value: Any) -> Any:
+    """Python's own number for NumPy's, and anything else as it is."""
+    return value.item() if hasattr(value, "item") and not isinstance(value, type) else value

@@ -1,5 +1,6 @@
 """Child processes that cannot outlive the command, however it ends. guard.py does the ending."""
 
+import math
 import os
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from dualmode.errors import MachineError
+from dualmode.errors import MachineError, UsageError
 
 _GUARD = Path(__file__).with_name("guard.py")
 _STOP_LIMIT_S = 15.0
@@ -117,6 +118,11 @@ def read_log(path: Path, limit_bytes: int = 1 << 20) -> str:
             return (data + cut + file.read(limit_bytes // 2)).decode(errors="replace")
     except FileNotFoundError:
         return ""
+
+
+def check_timeout(timeout_s: float | None) -> None:
+    if timeout_s is not None and not 0 < timeout_s < math.inf:
+        raise UsageError(f"--timeout must be a number of seconds above 0, not {timeout_s}.")
 
 
 def describe_status(status: int) -> str:

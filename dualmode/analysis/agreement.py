@@ -9,11 +9,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from dualmode.analysis.cache_proof import total
-from dualmode.analysis.captures import Capture
+from dualmode.analysis.captures import Capture, metric_total
 from dualmode.analysis.peaks import peak_bandwidth
 from dualmode.analysis.rows import Row
-from dualmode.analysis.units import format_bytes, format_count, format_percent, format_time, known
+from dualmode.analysis.units import format_bytes, format_percent, format_time, known
+from dualmode.phrases import format_count
 from dualmode.runs.records import Note
 from dualmode.runs.settings import Tool
 
@@ -145,12 +145,12 @@ def _caches(row: Row, event_us: float, capture: Capture) -> Iterator[Cause]:
         """At a quarter of the peak, since a kernel that was tuned on a warm cache may hide latency badly."""
         return size / (bandwidth / 4) * 1e6 if size is not None and bandwidth else math.inf
 
-    read = dram_us(total(capture, "dram__bytes_read.sum"))
+    read = dram_us(metric_total(capture, "dram__bytes_read.sum"))
     if row.cache != "cold":
         yield Cause("cache-flush", -read, f"ncu empties the caches first, and the timed cache was {row.cache}.")
     elif len(capture.launches) > 1:
         yield Cause("cache-flush", -read, "ncu empties the caches between kernels, which otherwise share data in L2.")
-    written = total(capture, "dram__bytes_write.sum")
+    written = metric_total(capture, "dram__bytes_write.sum")
     if row.cache == "cold" and written is not None and bandwidth and (kept := row.work.output_bytes - written) > 0:
         text = (
             f"Under ncu, {format_bytes(kept)} of output stayed in the emptied L2; timed launches pay to write it back."
@@ -160,7 +160,7 @@ def _caches(row: Row, event_us: float, capture: Capture) -> Iterator[Cause]:
 
 def _clocks(row: Row, event_us: float, capture: Capture) -> Iterator[Cause]:
     counters, timed_mhz = row.captures.get("counters"), row.clock_mhz
-    cycles = total(counters, "gpc__cycles_elapsed.max")
+    cycles = metric_total(counters, "gpc__cycles_elapsed.max")
     if counters and cycles and counters.time_us > 0:
         single_mhz, source = cycles / counters.time_us, "ncu's cycle count gives one launch"
     elif row.machine and row.machine.device.max_sm_clock_mhz:

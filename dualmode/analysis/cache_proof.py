@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from dualmode.analysis.captures import Capture
+from dualmode.analysis.captures import metric_total
 from dualmode.analysis.rows import Row
-from dualmode.analysis.units import format_bytes, known
+from dualmode.analysis.units import format_bytes
 from dualmode.runs.records import Note
 
 _READ_METRIC = "dram__bytes_read.sum"
@@ -37,11 +37,11 @@ class CacheProof:
 
 
 def prove_cache(row: Row) -> CacheProof | None:
-    read = total(row.captures.get("cache"), _READ_METRIC)
+    read = metric_total(row.captures.get("cache"), _READ_METRIC)
     if read is None:
         return None
     # A gather reads only part of its inputs. The counters' run flushes the caches, so it shows how large a part.
-    flushed = total(row.captures.get("counters"), _READ_METRIC)
+    flushed = metric_total(row.captures.get("counters"), _READ_METRIC)
     declared = [size for size in (row.work.input_bytes, row.work.bytes) if size]
     expected = min([*declared, *([] if flushed is None else [flushed])]) if declared else None
     return CacheProof(read, expected, certain=flushed is not None)
@@ -55,11 +55,3 @@ def cache_notes(row: Row, proof: CacheProof | None) -> list[Note]:
         return [Note("cache-not-cold", str(proof), advice)]
     advice = "Either the kernel reads only part of its inputs (then declare bytes=), or the time is partly warm."
     return [Note("cache-not-cold", str(proof), advice, "info")]
-
-
-def total(capture: Capture | None, metric: str) -> float | None:
-    """A metric's sum over the capture's kernels; None if any lacks it."""
-    if capture is None or not capture.launches or metric not in capture.export.metrics:
-        return None
-    value = float(capture.export.metrics[metric].to_numpy()[list(capture.launches)].sum())
-    return value if known(value) else None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from dualmode.analysis.units import known
 from dualmode.errors import DualmodeError
 from dualmode.exports import Export, combine, read_export
 from dualmode.exports.model import DecimalMark
@@ -111,3 +112,11 @@ def _by_range(ranges: Iterable[tuple[str, ...]]) -> defaultdict[str, list[int]]:
         for name in set(names):
             positions[name].append(position)
     return positions
+
+
+def metric_total(capture: Capture | None, metric: str) -> float | None:
+    """A metric's sum over the capture's kernels; None if any lacks it."""
+    if capture is None or not capture.launches or metric not in capture.export.metrics:
+        return None
+    value = float(capture.export.metrics[metric].to_numpy()[list(capture.launches)].sum())
+    return value if known(value) else None

@@ -13,15 +13,14 @@ from statistics import fmean
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from dualmode.analysis.series import Context, timed_rows
-from dualmode.analysis.units import format_count, format_number, format_percent, known
+from dualmode.analysis.statistics import Floats
+from dualmode.analysis.units import format_number, format_percent, known
+from dualmode.phrases import format_count
 
 DEPTH_AXIS = "stages"
 _MOST_KAPPA = 1000.0  # throughput that is proportional to depth would send κ and the ceiling to infinity
-
-Vector = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -150,7 +149,7 @@ def _study(context: Context, rows: pd.DataFrame) -> DepthStudy:
     return DepthStudy(context, points, plain, with_occupancy)
 
 
-def _fit(stages: Vector, occupancy: Vector, tflops: Vector, limit: float) -> DepthFit:
+def _fit(stages: Floats, occupancy: Floats, tflops: Floats, limit: float) -> DepthFit:
     solution = _solve(stages, occupancy, tflops, limit)
     predicted = _model(solution, stages, occupancy)
     predictions = []
@@ -164,7 +163,7 @@ def _fit(stages: Vector, occupancy: Vector, tflops: Vector, limit: float) -> Dep
     return DepthFit(float(np.exp(log_ceiling)), kappa, gamma[0] if gamma else None, tuple(predictions))
 
 
-def _solve(stages: Vector, occupancy: Vector, tflops: Vector, limit: float) -> Vector:
+def _solve(stages: Floats, occupancy: Floats, tflops: Floats, limit: float) -> Floats:
     """The ceiling's logarithm, κ and, only where occupancy varies, γ."""
     count = 3 if np.ptp(occupancy) else 2
     start = np.array([np.log(tflops.max()), 1.0, 0.5])[:count]
@@ -172,12 +171,12 @@ def _solve(stages: Vector, occupancy: Vector, tflops: Vector, limit: float) -> V
 
     from scipy.optimize import least_squares  # half a second to load, and most reports have no depth study
 
-    def residuals(solution: Vector) -> Vector:
+    def residuals(solution: Floats) -> Floats:
         return np.log(_model(solution, stages, occupancy) / tflops)
 
     return np.asarray(least_squares(residuals, start, bounds=(bounds[0], bounds[1])).x, dtype=np.float64)
 
 
-def _model(solution: Vector, stages: Vector, occupancy: Vector) -> Vector:
+def _model(solution: Floats, stages: Floats, occupancy: Floats) -> Floats:
     log_ceiling, kappa, *gamma = solution
     return np.asarray(np.exp(log_ceiling) * stages / (stages + kappa) * occupancy ** (gamma[0] if gamma else 0.0))

@@ -12,6 +12,7 @@ from dualmode.analysis.diagnosis.counters import COUNTERS, counter_frame
 from dualmode.analysis.diagnosis.findings import bottlenecks
 from dualmode.analysis.rows import Row
 from dualmode.exports import Export
+from dualmode.exports.cells import gpu_name
 from dualmode.runs.names import axes_text
 
 Columns = dict[str, NDArray[Any]]
@@ -78,7 +79,7 @@ def kernel_frame(rows: Sequence[Row], loose: Iterable[tuple[str, Export]], colum
         parts.append(_launches(export, launches, columns).assign(source=source).join(cases))
     for name, export in loose:
         part = _launches(export, list(range(len(export.launches))), columns)
-        parts.append(part.assign(source=name, gpu=part["device"].map(_gpu_name)))
+        parts.append(part.assign(source=name, gpu=part["device"].map(gpu_name)))
     parts = [part.reindex(columns=KERNEL_COLUMNS) for part in parts if len(part)]
     frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=KERNEL_COLUMNS)
     return with_whole_numbers(frame)
@@ -106,11 +107,6 @@ def _case_columns(row: Row) -> dict[str, str | None]:
 
 def _triple(size: object) -> str | None:
     return "x".join(map(str, size)) if isinstance(size, tuple) else None
-
-
-def _gpu_name(device: object) -> str | None:
-    """From "NVIDIA H200 (0)"; a bare index names nothing."""
-    return device.rsplit(" (", 1)[0] if isinstance(device, str) and not device.isdecimal() else None
 
 
 def _weighted(values: NDArray[np.float64], weights: NDArray[np.float64]) -> float | None:

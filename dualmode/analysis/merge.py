@@ -42,8 +42,8 @@ class Merged:
         return not any(row.measurement for row in self.rows)
 
 
-def merge(run: StoredRun | None, exports: Sequence[Export] = (), decimal: DecimalMark | None = None) -> Merged:
-    return merge_runs([run] if run else [], exports, decimal)
+def merge(run: StoredRun) -> Merged:
+    return merge_runs([run])
 
 
 def merge_runs(runs: Sequence[StoredRun], exports: Sequence[Export] = (), decimal: DecimalMark | None = None) -> Merged:

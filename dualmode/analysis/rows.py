@@ -107,7 +107,7 @@ class Row:
     @cached_property
     def clock_mhz(self) -> float | None:
         """As the device measured it across the timed blocks."""
-        clocks = [clock for clock in self.samples.clock_mhz if clock] if self.samples else []
+        clocks = self.samples.clocks if self.samples else []
         return median(clocks) if clocks else None
 
     @property

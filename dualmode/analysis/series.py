@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from dualmode.dtypes import python_scalar
 from dualmode.runs.records import Value
 
 _CONDITIONS = ("workload", "variant", "regime", "gpu")
@@ -82,7 +83,7 @@ def _repeats_axes(frame: pd.DataFrame, column: str, axes: Sequence[str]) -> bool
 
 def _plain(value: Any) -> Value:
     """An integer axis turns float in a frame where another workload lacks it."""
-    value = value.item() if hasattr(value, "item") else value
+    value = python_scalar(value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value if isinstance(value, Value) else str(value)

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from dualmode.analysis.series import Context, TimedRows, timed_rows
-from dualmode.analysis.units import format_count, format_number, format_percent, format_time, known
+from dualmode.analysis.units import format_number, format_percent, format_time, known
+from dualmode.phrases import format_count
 
 MIN_POINTS = 3
 CLIFF_DROP = 0.10

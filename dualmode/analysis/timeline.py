@@ -7,26 +7,22 @@ import pandas as pd
 
 from dualmode.exports import Export
 
-_OPERATION_COLUMNS = ["kind", "name", "count", "start_ns", "duration_ns", "stream", "device", "bytes"]
+_OPERATION_COLUMNS = ["name", "start_ns", "duration_ns", "device"]
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
     """The summaries are sorted by their total time. What needs start times is None or empty for a summary export.
 
-    operations: kind ("kernel" or "memory"), name, count, start_ns, duration_ns, stream, device, bytes; by start
-    kernels, api_calls: name, count, duration_ns, mean_ns, share_pct
+    api_calls: name, count, duration_ns, mean_ns, share_pct
     copies: the same for copies and memsets, with bytes and gbps
     gaps: start_ns, duration_ns, device, after, before (the operations on each side); longest first
     ranges: name, count, duration_ns (on the host), gpu_duration_ns (first GPU operation to last), gpu_operations
 
     `span_ns` runs from the first operation's start to the last one's end. A GPU is busy while any of its streams
     is, so `busy_ns` can be less than `kernel_ns`. With several GPUs, `busy_ns` and `idle_ns` are sums over them.
-    For a range, the time that other work takes within its span is neither busy nor idle.
     """
 
-    operations: pd.DataFrame
-    kernels: pd.DataFrame
     copies: pd.DataFrame
     api_calls: pd.DataFrame
     gaps: pd.DataFrame
@@ -45,59 +41,34 @@ class Timeline:
         return 100 * self.idle_ns / (self.idle_ns + self.busy_ns)
 
 
-def summarise(export: Export, range_name: str | None = None) -> Timeline:
-    """The whole export, or what was launched inside the NVTX range "domain:name" or "name"."""
-    kernels = export.launches.rename(columns={"kernel": "name", "launches": "count"}).assign(
-        kind="kernel", bytes=np.nan
-    )
-    copies = export.memory_ops.rename(columns={"operation": "name"}).assign(kind="memory")
-    everything = pd.concat([frame[[*_OPERATION_COLUMNS, "ranges"]] for frame in (kernels, copies)])
-    everything = everything.sort_values("start_ns", kind="stable", ignore_index=True)
-    operations = _inside(everything, range_name)
-    kernels, copies = (operations[operations["kind"] == kind] for kind in ("kernel", "memory"))
-    calls = _inside(export.api_calls, range_name)
+def summarise(export: Export) -> Timeline:
+    kernels = export.launches.rename(columns={"kernel": "name"})
+    copies = export.memory_ops.rename(columns={"operation": "name"})
+    operations = pd.concat([frame[_OPERATION_COLUMNS] for frame in (kernels, copies)])
+    operations = operations.sort_values("start_ns", kind="stable", ignore_index=True)
     # Gaps between some of the operations would be wrong: the others may fill them.
-    timed = len(operations) > 0 and bool(everything[["start_ns", "duration_ns"]].notna().all(axis=None))
-    gaps, busy_ns = _gaps_and_busy_ns(operations, everything) if timed else (_gaps(operations.iloc[:0]), None)
+    timed = len(operations) > 0 and bool(operations[["start_ns", "duration_ns"]].notna().all(axis=None))
+    gaps, busy_ns = _gaps_and_busy_ns(operations) if timed else (_gaps(operations.iloc[:0]), None)
     copy_totals = _by_name(copies, "bytes")
     return Timeline(
-        operations=operations[_OPERATION_COLUMNS].reset_index(drop=True),
-        kernels=_by_name(kernels),
         copies=copy_totals.assign(gbps=copy_totals["bytes"] / copy_totals["duration_ns"].replace(0, np.nan)),
-        api_calls=_by_name(calls),
+        api_calls=_by_name(export.api_calls),
         gaps=gaps,
-        ranges=_ranges(export.ranges, range_name),
+        ranges=_ranges(export.ranges),
         kernel_ns=_total_ns(kernels),
         copy_ns=_total_ns(copies),
-        api_ns=_total_ns(calls),
+        api_ns=_total_ns(export.api_calls),
         span_ns=_span_ns(operations) if timed else None,
         busy_ns=busy_ns,
         idle_ns=float(gaps["duration_ns"].sum()) if timed else None,
     )
 
 
-def _gaps_and_busy_ns(operations: pd.DataFrame, everything: pd.DataFrame) -> tuple[pd.DataFrame, float]:
-    """A GPU is not idle while it runs something from outside the range, so the gaps are those in everything."""
-    several = everything["device"].nunique() > 1
-    gaps, busy_ns = [], 0.0
-    for device, own in operations.groupby("device", dropna=False) if several else [(None, operations)]:
-        span_ns, start_ns = _span_ns(own), own["start_ns"].min()
-        holes = _gaps(everything[everything["device"].isin([device])] if several else everything)
-        gaps.append(holes[holes["start_ns"].between(start_ns, start_ns + span_ns, inclusive="left")])
-        busy_ns += span_ns - _gaps(own)["duration_ns"].sum()
-    return pd.concat(gaps).sort_values("duration_ns", ascending=False, kind="stable", ignore_index=True), float(busy_ns)
-
-
-def _is_named(full_name: str, range_name: str) -> bool:
-    return range_name in (full_name, full_name.partition(":")[2])
-
-
-def _inside(frame: pd.DataFrame, range_name: str | None) -> pd.DataFrame:
-    if range_name is None:
-        return frame
-    stacks = frame["ranges"].tolist()
-    matching = {stack for stack in set(stacks) if any(_is_named(name, range_name) for name in stack)}
-    return frame[np.array([stack in matching for stack in stacks], bool)]
+def _gaps_and_busy_ns(operations: pd.DataFrame) -> tuple[pd.DataFrame, float]:
+    several = operations["device"].nunique() > 1
+    gpus = [own for _, own in operations.groupby("device", dropna=False)] if several else [operations]
+    gaps = pd.concat(map(_gaps, gpus)).sort_values("duration_ns", ascending=False, kind="stable", ignore_index=True)
+    return gaps, float(sum(map(_span_ns, gpus)) - gaps["duration_ns"].sum())
 
 
 def _by_name(frame: pd.DataFrame, *further: str) -> pd.DataFrame:
@@ -126,9 +97,7 @@ def _gaps(operations: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _ranges(ranges: pd.DataFrame, range_name: str | None) -> pd.DataFrame:
-    if range_name is not None:
-        ranges = ranges[np.array([_is_named(name, range_name) for name in ranges["name"].tolist()], bool)]
+def _ranges(ranges: pd.DataFrame) -> pd.DataFrame:
     columns = ["count", "duration_ns", "gpu_duration_ns", "gpu_operations"]
     totals = ranges.groupby("name", sort=False)[columns].sum(min_count=1)
     return totals.sort_values(["gpu_duration_ns", "duration_ns"], ascending=False, kind="stable").reset_index()

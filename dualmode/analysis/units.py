@@ -90,14 +90,6 @@ def format_whole(value: float) -> str:
     return f"{value:,.0f}"
 
 
-def format_first(texts: Sequence[str], shown: int) -> str:
-    return ", ".join(texts[:shown]) + (", …" if len(texts) > shown else "")
-
-
-def format_count(count: float, noun: str, plural: str | None = None) -> str:
-    return f"{count:,.0f} {noun if count == 1 else plural or noun + 's'}"
-
-
 def _unit_for(value: float, scale: Scale) -> tuple[float, str]:
     return next((step for step in reversed(scale) if abs(value) >= step[0]), scale[0])
 

@@ -8,8 +8,9 @@ from typing import Literal
 
 from dualmode.analysis.peaks import roofline
 from dualmode.analysis.statistics import median_interval, outliers
-from dualmode.analysis.units import format_bytes, format_count, format_time
+from dualmode.analysis.units import format_bytes, format_time
 from dualmode.bench.loop import Timed
+from dualmode.phrases import format_count
 from dualmode.runs.records import CacheState, Device, Note, Work
 from dualmode.runs.settings import BenchSettings, Regime, Timer
 from dualmode.workload.rotation import MAX_COPIES, MAX_ROUND_US, Plan
@@ -65,7 +66,7 @@ class Evidence:
 
     @property
     def clocks(self) -> list[float]:
-        return [clock for clock in self.timed.samples.clock_mhz if clock]
+        return self.timed.samples.clocks
 
 
 def audit(evidence: Evidence) -> list[Note]:
@@ -186,7 +187,7 @@ def _timer_floor(e: Evidence) -> Note | None:
 
 def _above_peak(e: Evidence) -> Note | None:
     roof = roofline(e.device, e.work, e.time_us, statistics.median(e.clocks) if e.clocks else None, e.cache)
-    if roof is None or roof.peak_pct is None or roof.peak_pct <= _ABOVE_PEAK_PCT:
+    if roof is None or roof.peak_pct <= _ABOVE_PEAK_PCT:
         return None
     evidence = f"the declared work in this time is {roof.peak_pct:.0f}% of the card's {roof.bound} peak."
     return Note("above-peak", evidence, "Check flops=, bytes= and math=, and that the kernel does all the work.")

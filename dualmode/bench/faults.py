@@ -1,7 +1,8 @@
 """The ways in which a result can be wrong, each as a note with its evidence and next step."""
 
-from dualmode.analysis.units import format_count, format_time
+from dualmode.analysis.units import format_time
 from dualmode.gpu.protocol import Difference
+from dualmode.phrases import format_count
 from dualmode.runs.records import Note
 
 

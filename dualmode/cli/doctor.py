@@ -2,13 +2,12 @@
 
 import dataclasses
 import json
-import math
 from typing import Annotated
 
 import typer
 
 from dualmode.cli.options import Json, NcuPath, NsysPath
-from dualmode.errors import MachineError, UsageError
+from dualmode.errors import MachineError
 
 _COLOURS = {"ok": "green", "failed": "red", "untried": "yellow"}
 
@@ -27,8 +26,6 @@ def command(
     from dualmode.doctor.examination import examine
     from dualmode.runs.settings import ProfileSettings
 
-    if not 0 < timeout < math.inf:
-        raise UsageError(f"--timeout must be a number of seconds above 0, not {timeout}.")
     with Console(stderr=True).status("Trying each part"):
         findings = examine(ProfileSettings(ncu_path=ncu, nsys_path=nsys), timeout)
     if as_json:

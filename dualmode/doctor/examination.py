@@ -44,6 +44,7 @@ class Finding:
 
 def examine(settings: ProfileSettings, timeout_s: float) -> list[Finding]:
     """`timeout_s` is for each probe."""
+    processes.check_timeout(timeout_s)
     with ThreadPoolExecutor() as pool:
         beside = pool.map(lambda name: _probe(name, timeout_s), ("nvml", "nvcc"))
         chain = [_probe("driver", timeout_s)]

@@ -51,3 +51,8 @@ def function_name(kernel: str) -> str:
         depth -= character in ">)" and depth > 0
     words = "".join(outside).replace("::", " ").split()
     return words[-1] if words else kernel
+
+
+def gpu_name(device: object) -> str | None:
+    """From "NVIDIA H200 (0)"; a bare index names nothing."""
+    return re.sub(r"^\d+$| \(\d+\)$", "", device) or None if isinstance(device, str) else None

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
-from operator import eq
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ from dualmode.exports.cells import function_name
 from dualmode.exports.model import Export
 from dualmode.exports.ncu_source import relaunched
 from dualmode.exports.units import Floats
+from dualmode.phrases import shared_length
 
 _PAGES = ("raw", "details", "summary", "source")
 # A scaled value has two decimals, so `1.00 ms` can be half a percent off.
@@ -47,7 +46,7 @@ def _may_share(profile: Floats, page: Floats) -> bool:
 
 def nearest_first(candidates: Sequence[Export], page: Export) -> list[int]:
     """Where the content fits several profiles, the page goes to the one whose path is most like its own."""
-    shared = [sum(takewhile(bool, map(eq, str(candidate.path), str(page.path)))) for candidate in candidates]
+    shared = [shared_length(str(candidate.path), str(page.path)) for candidate in candidates]
     return sorted(range(len(candidates)), key=lambda at: (shared[at], at), reverse=True)
 
 

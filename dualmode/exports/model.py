@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-Tool = Literal["ncu", "nsys"]
+from dualmode.runs.settings import Tool
+
 DecimalMark = Literal["point", "comma"]
 
 # A frame's columns, each with what an absent value is. Every number is a float64, except those that default to an int.

@@ -13,6 +13,7 @@ from dualmode.exports.labels import raw_name
 from dualmode.exports.model import LAUNCHES, RULES, Export, frame
 from dualmode.exports.numbers import Cells, Doubt, small_number
 from dualmode.exports.table import Layout, Table
+from dualmode.phrases import format_first
 
 DURATION = "gpu__time_duration.sum"
 
@@ -117,7 +118,7 @@ def _check_duration(table: Table, printed: NDArray[np.bool_], text: NDArray[np.b
 def _warnings(absent: list[str], garbled: list[str]) -> tuple[str, ...]:
     warnings = [unknown_metrics(absent).message] if absent else []
     if garbled:
-        warnings.append(f"Text where a number belongs counts as missing, in {', '.join(garbled[:5])}.")
+        warnings.append(f"Text where a number belongs counts as missing, in {format_first(garbled, 5)}.")
     return tuple(warnings)
 
 

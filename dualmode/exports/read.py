@@ -13,6 +13,7 @@ from dualmode.exports.profiles import combine, concatenate
 from dualmode.exports.scan import scan
 from dualmode.exports.table import Table
 from dualmode.exports.text import read_lines
+from dualmode.phrases import format_first
 
 _LAYOUTS = (*ncu.LAYOUTS, *ncu_source.LAYOUTS, *nsys.LAYOUTS)
 _HOW_TO_EXPORT = "Export with `ncu --import REPORT --csv --page raw` or `nsys stats --format csv REPORT`."
@@ -43,7 +44,7 @@ def read_export(path: Path, decimal: DecimalMark | None = None) -> Export:
     if decimal and mark != decimal:
         warnings.append(f"--decimal {decimal} does not apply: {found.numbers.shown[mark]!r} shows a decimal {mark}.")
     if found.broken_lines:
-        lines = ", ".join(map(str, found.broken_lines[:5])) + (", …" if len(found.broken_lines) > 5 else "")
+        lines = format_first(found.broken_lines, 5)
         warnings.append(f"Left out {len(found.broken_lines)} line(s) that are not whole rows of the table: {lines}.")
     export = concatenate(combine(exports))
     return replace(export, errors=errors, warnings=(*warnings, *export.warnings))

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from dualmode.errors import UsageError
 from dualmode.exports import units
-from dualmode.exports.model import Export, Tool
+from dualmode.exports.model import Export
 from dualmode.exports.numbers import Cells, Doubt, Doubts, NumberReader, flagged
 from dualmode.exports.units import Floats
+from dualmode.runs.settings import Tool
 
 _CHUNK_CELLS = 200_000
 _UNIT_IN_HEADING = re.compile(r"(.*?)\s*(?:\[([^\]]*)\](?:\s*\(.*\))?|\((%|[A-Za-zµμ/]{1,12})\))")

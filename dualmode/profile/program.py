@@ -1,6 +1,5 @@
 """Profiles a user's own program into a run folder."""
 
-import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dualmode.errors import DualmodeError, UsageError
+from dualmode.processes import check_timeout
 from dualmode.profile import arguments
 from dualmode.profile.session import ProfilerSession
 from dualmode.runs.folder import RunFolder, StoredRun
@@ -35,8 +35,7 @@ class Program:
             raise UsageError("Name the program after --, as in `dualmode profile -- ./app ARGS`.")
         if shutil.which(self.command[0]) is None:
             raise UsageError(_why_not_runnable(self.command[0]))
-        if self.timeout_s is not None and not 0 < self.timeout_s < math.inf:
-            raise UsageError(f"--timeout must be a number of seconds above 0, not {self.timeout_s}.")
+        check_timeout(self.timeout_s)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """One run of ncu or nsys on a command, from its start to its record."""
 
-import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,9 +11,10 @@ from dualmode.exports import pages
 from dualmode.exports.failures import Failure
 from dualmode.profile import arguments, outcome
 from dualmode.profile.export import export_with
-from dualmode.profile.tools import find_tool
+from dualmode.profile.tools import find_tool, numbers_in
 from dualmode.runs.records import Note, ProfileRecord, Purpose
 from dualmode.runs.settings import CacheChoice, ProfileSettings, Tool
+from dualmode.runs.writing import storable_command
 
 _SAVE_LIMIT_S = {"ncu": 10.0, "nsys": 60.0}
 """How long an interrupted profiler may take to save what it has. nsys only then begins its report."""
@@ -39,7 +39,6 @@ class ProfilerSession:
         settings: ProfileSettings,
         cache: CacheChoice,
         *,
-        env: Mapping[str, str] | None = None,
         own_program: bool = False,
     ) -> None:
         self._tool, self._purpose, self._own_program = tool, purpose, own_program
@@ -58,7 +57,7 @@ class ProfilerSession:
             manual = processes.run([str(self._found.path), "profile", "--help"], 20).stdout
             options = arguments.nsys_arguments(self._folder, settings, own_program, "--discard-environment" in manual)
         self._child = processes.Child(
-            [str(self._found.path), *options, *command], env, self.stdout, self.stderr, inherit_stdin=own_program
+            [str(self._found.path), *options, *command], None, self.stdout, self.stderr, inherit_stdin=own_program
         )
 
     def __enter__(self) -> Self:
@@ -97,7 +96,7 @@ class ProfilerSession:
             self.time_out(_REPORT_LIMIT_S)
         logs = (self._folder / arguments.NCU_LOG, self.stdout, self.stderr)
         remains = outcome.Remains(self._tool, self._child.poll(), *map(processes.read_log, logs))
-        reports = sorted(self._folder.glob(f"*{arguments.REPORT_SUFFIXES[self._tool]}"), key=_range_number)
+        reports = sorted(self._folder.glob(f"*{arguments.REPORT_SUFFIXES[self._tool]}"), key=numbers_in)
         exports, export_failure = self._export(reports)
         self.failure = self._cut_short or outcome.run_failure(remains, self._found.path, self._folder) or export_failure
         return ProfileRecord(
@@ -105,7 +104,7 @@ class ProfilerSession:
             purpose=self._purpose,
             status=self._status(exports),
             tool_version=self._found.version,
-            command=tuple(word.encode(errors="backslashreplace").decode() for word in self._child.command),
+            command=storable_command(self._child.command),
             settings=self._settings,
             report=reports[0].name if reports else None,
             exports=tuple(path.name for path in exports),
@@ -143,8 +142,3 @@ class ProfilerSession:
             evidence = " ".join(self._found.passed_over)
             notes.append(Note("tool-passed-over", evidence, f"{self._found.path} was used instead.", "info"))
         return tuple(notes)
-
-
-def _range_number(report: Path) -> list[int]:
-    """nsys numbers the reports of a program's ranges: profile.1.nsys-rep, ... profile.10.nsys-rep."""
-    return [int(number) for number in re.findall(r"\d+", report.name)]

@@ -65,6 +65,11 @@ def find_tool(tool: Tool, settings: ProfileSettings) -> FoundTool:
     raise MachineError(" ".join([_absence(tool, chosen), *passed_over, _cure(tool)]))
 
 
+def numbers_in(path: Path) -> list[int]:
+    """A sort key that puts cuda-9 before cuda-10, and profile.2.nsys-rep before profile.10.nsys-rep."""
+    return [int(number) for number in re.findall(r"\d+", str(path))]
+
+
 def _absence(tool: Tool, chosen: str | None) -> str:
     if chosen:
         return f"There is no {PRODUCTS[tool]} at {chosen}."
@@ -125,4 +130,4 @@ def _newest_first(root: Path, patterns: tuple[str, ...]) -> Iterator[Path]:
             found = list(root.glob(pattern))
         except OSError:
             continue
-        yield from sorted(found, key=lambda path: [int(n) for n in re.findall(r"\d+", str(path))], reverse=True)
+        yield from sorted(found, key=numbers_in, reverse=True)

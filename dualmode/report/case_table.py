@@ -67,6 +67,16 @@ def interval_text(row: Row) -> str:
     return " to ".join(format_time(bound, row.time.low, row.time.high) for bound in (row.time.low, row.time.high))
 
 
+def rates_text(row: Row) -> str:
+    rates = ((row.tflops, "TFLOP/s"), (row.gbps, "GB/s"))
+    return ", ".join(f"{format_number(value)} {unit}" for value, unit in rates if value)
+
+
+def after_time(columns: Sequence[Column]) -> int:
+    """The place for a column that says whether to trust the time."""
+    return max(index for index, column in enumerate(columns) if column.kind in ("time", "margin")) + 1
+
+
 def _speedup(group: Group) -> Iterator[Column]:
     baselines = {(row.spec.id, row.speedup.baseline) for row in group.rows if row.speedup}
     cells = tuple(

@@ -7,7 +7,8 @@ import pandas as pd
 from dualmode.analysis.merge import Merged
 from dualmode.report.escaping import csv_text, printable
 from dualmode.report.html.page import render_page
-from dualmode.runs.folder import REPORT_FILES, write_whole
+from dualmode.runs.folder import REPORT_FILES
+from dualmode.runs.writing import write_whole
 
 
 def write_report(merged: Merged, folder: Path) -> Path:

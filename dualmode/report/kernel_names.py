@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import takewhile
+
+from dualmode.phrases import shared_length
 
 # The condition of an enable_if may hold a bare < or >, which would spoil the count of brackets.
 _NOISE = re.compile(r"^std::enable_if<.*?>::type |(?:\(anonymous namespace\)|<unnamed>)::")
@@ -41,13 +42,9 @@ def short_names(names: Sequence[str], limit: int) -> list[str]:
     for short, members in alike.items():
         for name, whole in members.items():
             others = [other for other in members.values() if other != whole]
-            shared = max((_shared_length(whole, other) for other in others), default=None)
+            shared = max((shared_length(whole, other) for other in others), default=None)
             found[name] = short if shared is None else _around(whole, shared, limit)
     return [found[name] for name in names]
-
-
-def _shared_length(first: str, second: str) -> int:
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
 
 
 def _around(text: str, place: int, limit: int) -> str:

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 from dualmode.analysis.diagnosis.findings import KernelDiagnosis, diagnose
 from dualmode.analysis.kernel_frame import Columns, LaunchColumns
 from dualmode.analysis.rows import Row
-from dualmode.analysis.timeline import Timeline
-from dualmode.analysis.units import format_bytes, format_duration_ns, format_number, format_percent, format_whole, known
+from dualmode.analysis.units import format_bytes, format_duration_ns, format_percent, format_whole, known
 from dualmode.exports import Export
 from dualmode.report.escaping import one_line
-from dualmode.report.kernel_names import short_name, short_names, shorten
-from dualmode.report.table import Column, filled, names, numbers, texts
+from dualmode.report.kernel_names import short_names
+from dualmode.report.table import Column, filled, numbers, texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +63,10 @@ def row_kernels(row: Row, launch_columns: LaunchColumns) -> list[Kernel]:
     return by_kernel(capture.export, launch_columns, capture.launches) if capture else []
 
 
+def total_ns(kernels: Iterable[Kernel]) -> float:
+    return sum(kernel.duration_ns for kernel in kernels if known(kernel.duration_ns))
+
+
 def kernel_names(kernels: Sequence[Kernel], limit: int) -> Column:
     full = [one_line(kernel.name) for kernel in kernels]
     return Column("kernel", tuple(short_names(full, limit)), full=tuple(full), kind="name")
@@ -92,50 +95,3 @@ def kernel_columns(kernels: Sequence[Kernel], name_limit: int, all_ns: float | N
             texts("bottleneck", (kernel.value("bottleneck") for kernel in kernels), kind="bottleneck"),
         )
     )
-
-
-def trace_tables(timeline: Timeline, name_limit: int, most: int) -> list[tuple[Sequence[Column], int]]:
-    """Copies, API calls, NVTX ranges and idle gaps: the first `most` lines of each, and how many lines are left out."""
-    cut = partial(shorten, limit=name_limit)
-    kernel = partial(short_name, limit=name_limit // 2 + 4)
-    frames = (timeline.copies, timeline.api_calls, timeline.ranges, timeline.gaps)
-    copies, calls, ranges, gaps = (frame.head(most) for frame in frames)
-    tables = (
-        (
-            names("copy or memset", copies["name"], cut),
-            numbers("count", copies["count"], format_whole),
-            numbers("total", copies["duration_ns"], format_duration_ns),
-            # nsys's own reports round a small copy to 0.000 MB.
-            numbers("size", (size or None for size in copies["bytes"]), format_bytes),
-            numbers("GB/s", (rate or None for rate in copies["gbps"]), format_number),
-        ),
-        (
-            names("API call", calls["name"], cut),
-            numbers("count", calls["count"], format_whole),
-            numbers("total", calls["duration_ns"], format_duration_ns),
-            numbers("share", calls["share_pct"], format_percent, kind="share"),
-            numbers("mean", calls["mean_ns"], format_duration_ns),
-        ),
-        (
-            names("NVTX range", ranges["name"], cut),
-            numbers("count", ranges["count"], format_whole),
-            numbers("on the GPU", ranges["gpu_duration_ns"], format_duration_ns),
-            numbers("on the host", ranges["duration_ns"], format_duration_ns),
-            numbers("operations", ranges["gpu_operations"], format_whole, spare=1),
-        ),
-        (
-            numbers("idle gap", gaps["duration_ns"], format_duration_ns),
-            names("after", gaps["after"], kernel),
-            names("before", gaps["before"], kernel),
-        ),
-    )
-    pairs = zip(tables, frames, strict=True)
-    return [(filled(columns), max(len(frame) - most, 0)) for columns, frame in pairs if len(frame)]
-
-
-def trace_summary(timeline: Timeline) -> str:
-    parts = {"kernels": timeline.kernel_ns, "copies and memsets": timeline.copy_ns, "API calls": timeline.api_ns}
-    text = ", ".join(f"{name} {format_duration_ns(ns)}" for name, ns in parts.items() if ns is not None)
-    if timeline.idle_pct is not None:
-        text += f"; the GPU is idle for {format_percent(timeline.idle_pct)} of {format_duration_ns(timeline.span_ns)}"
-    return text

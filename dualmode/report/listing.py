@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from dualmode.analysis.units import format_count
+from dualmode.phrases import format_count
 from dualmode.report.escaping import one_line
 from dualmode.runs.names import axes_text
 from dualmode.runs.records import Axis, CaseSpec, Value, WorkloadInfo

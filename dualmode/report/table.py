@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dualmode.analysis.units import known
+from dualmode.dtypes import python_scalar
 from dualmode.report.escaping import one_line
 
 
@@ -30,7 +31,7 @@ def texts(header: str, cells: Iterable[object], spare: int = 0, kind: str = "") 
 
 
 def numbers(header: str, values: Iterable[Any], show: Callable[[float], str], spare: int = 0, kind: str = "") -> Column:
-    found = tuple(value if known(value) else None for value in map(_plain, values))
+    found = tuple(value if known(value) else None for value in map(python_scalar, values))
     return Column(header, tuple("" if value is None else show(value) for value in found), found, spare, None, kind)
 
 
@@ -41,7 +42,3 @@ def names(header: str, full: Iterable[str], shorten: Callable[[str], str]) -> Co
 
 def filled(columns: Iterable[Column]) -> Sequence[Column]:
     return [column for column in columns if any(column.cells)]
-
-
-def _plain(value: Any) -> object:
-    return value.item() if hasattr(value, "item") else value

@@ -10,18 +10,20 @@ from rich.text import Text
 
 from dualmode.analysis.merge import Merged
 from dualmode.analysis.timeline import summarise
-from dualmode.analysis.units import format_count, format_time, known
+from dualmode.analysis.units import format_time
 from dualmode.exports import Export
-from dualmode.report.case_table import case_columns, trust
+from dualmode.phrases import format_count
+from dualmode.report.case_table import after_time, case_columns, trust
 from dualmode.report.escaping import one_line, printable
 from dualmode.report.groups import Group, group_rows
-from dualmode.report.kernel_table import Kernel, by_kernel, kernel_columns, kernel_names, trace_summary, trace_tables
+from dualmode.report.kernel_table import Kernel, by_kernel, kernel_columns, kernel_names, total_ns
 from dualmode.report.note_groups import NoteGroup, group_notes
 from dualmode.report.plain import PIPE_WIDTH
 from dualmode.report.side_by_side import CAPTION, side_by_side
 from dualmode.report.studies import study, switch_remarks
 from dualmode.report.table import filled, texts
 from dualmode.report.terminal_table import FittedTable
+from dualmode.report.trace_tables import trace_summary, trace_tables
 
 _MOST_KERNELS = 40
 _MOST_FINDINGS = 12
@@ -51,7 +53,7 @@ def render_notes(merged: Merged) -> RenderableType:
 def _timed(merged: Merged, group: Group) -> Iterator[RenderableType]:
     columns = list(case_columns(group))
     flags = texts("", ("!" * (trust(row) == "doubt") for row in group.rows), kind="flag")
-    after = max(index for index, column in enumerate(columns) if column.kind in ("time", "margin")) + 1
+    after = after_time(columns)
     columns[after:after] = filled([flags])
     legend = [Text("! a warning puts this time in doubt: see the notes", "dim")] if any(flags.cells) else []
     yield Stack(_heading(group.title, group.fixed_conditions, group.fixed_axes), FittedTable(columns), *legend)
@@ -116,7 +118,7 @@ def _program(merged: Merged, name: str, export: Export) -> Iterator[RenderableTy
     facts = trace_summary(timeline) if timeline else f"{launches}; these are not benchmark times"
     block: list[RenderableType] = [_heading(name, export.tool, facts)]
     if kernels:
-        all_ns = sum(kernel.duration_ns for kernel in kernels if known(kernel.duration_ns))
+        all_ns = total_ns(kernels)
         block.append(FittedTable(kernel_columns(shown, 52 if timeline else _NAME_WIDTH, all_ns)))
         block += _more(len(kernels) - len(shown), "in kernels.csv")
     yield Stack(*block)

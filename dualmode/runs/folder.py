@@ -9,12 +9,10 @@ Each record appears whole or not at all, and none is rewritten. Reading decodes 
 """
 
 import codecs
-import errno
 import math
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -22,7 +20,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from dualmode.errors import MachineError, UsageError
+from dualmode.errors import UsageError
 from dualmode.runs.records import (
     FORMAT_VERSION,
     CaseRecord,
@@ -34,6 +32,7 @@ from dualmode.runs.records import (
     Purpose,
 )
 from dualmode.runs.settings import Tool
+from dualmode.runs.writing import cannot_write, encode, write_whole
 
 T = TypeVar("T")
 
@@ -169,34 +168,6 @@ def _has_sound_samples(row: Measurement) -> bool:
     series = [samples for samples in (row.samples, row.settling) if samples]
     whole = all(len(s.time_us) == len(s.at_s) == len(s.clock_mhz) > 0 and min(s.time_us) > 0 for s in series)
     return whole and (row.status != "ok" or row.samples is not None)
-
-
-def encode(record: object) -> bytes:
-    """NumPy's scalars are stored as Python's."""
-    return msgspec.json.encode(record, enc_hook=lambda scalar: scalar.item())
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """After a crash or a power cut, `path` has all of `data` or does not exist."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise cannot_write(path, error) from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
-
-
-def cannot_write(path: Path, error: OSError) -> MachineError:
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    cure = "Finished cases are kept: free some space and add --resume." if full else "Name another folder with -o."
-    return MachineError(f"Cannot write {path}: {error.strerror}. {cure}")
 
 
 def _read(path: Path, kind: type[T], cure: str) -> T:

@@ -10,8 +10,9 @@ from datetime import datetime
 from pathlib import Path
 
 from dualmode.errors import MachineError, UsageError
-from dualmode.runs.folder import REPORT_FILES, RunFolder, cannot_write
+from dualmode.runs.folder import REPORT_FILES, RunFolder
 from dualmode.runs.names import slug
+from dualmode.runs.writing import cannot_write
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre without -o flock, NFS without lockd
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import dualmode
 from dualmode.runs.records import CaseSpec, Machine, Manifest, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, ProfileSettings
+from dualmode.runs.writing import storable_command
 
 
 def new_manifest(
@@ -25,8 +26,7 @@ def new_manifest(
     return Manifest(
         dualmode_version=dualmode.__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        # An argument that is not valid UTF-8 arrives with surrogates, which JSON cannot hold.
-        command=tuple(word.encode(errors="backslashreplace").decode() for word in command),
+        command=storable_command(command),
         git_commit=(files and _git_commit(files[0].parent)) or _git_commit(Path()) if ask_git else None,
         machine=machine,
         workloads=tuple(workloads),

@@ -127,6 +127,11 @@ class Samples(Struct, frozen=True, kw_only=True):
     def launches(self) -> int:
         return self.launches_each * len(self.time_us)
 
+    @property
+    def clocks(self) -> list[float]:
+        """Those that could be measured."""
+        return [clock for clock in self.clock_mhz if clock]
+
 
 class Measurement(Struct, frozen=True, kw_only=True):
     """One variant in one regime: one row of report.csv. Only a row whose status is `ok` has samples.

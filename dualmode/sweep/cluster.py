@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from dualmode import processes
 from dualmode.errors import MachineError, UsageError
-from dualmode.runs.folder import cannot_write
+from dualmode.runs.writing import cannot_write
 from dualmode.sweep.request import SlurmOptions
 
 _COMMAND_LIMIT_S = 60.0

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from dualmode.runs.folder import RunFolder, cannot_write
+from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Machine
+from dualmode.runs.writing import cannot_write
 from dualmode.sweep.events import CaseFinished, Event, Remark
 from dualmode.sweep.job import Job, Task
 from dualmode.sweep.request import Request, Stage

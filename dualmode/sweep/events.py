@@ -10,7 +10,6 @@ class RunStarted(Struct, frozen=True, tag=True):
     """From here on `folder` holds a run that can be opened and resumed."""
 
     folder: str
-    resumed: bool
 
 
 class StageStarted(Struct, frozen=True, tag=True):

@@ -8,10 +8,11 @@ from typing import get_args
 
 from dualmode.errors import DualmodeError
 from dualmode.profile.arguments import passed_through
-from dualmode.runs.folder import RunFolder, StoredRun, cannot_write
+from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.lock import locked_run_folder
 from dualmode.runs.manifest import new_manifest
 from dualmode.runs.records import Machine, Note
+from dualmode.runs.writing import cannot_write
 from dualmode.sweep.cluster import Cluster
 from dualmode.sweep.crew import Crew
 from dualmode.sweep.devices import find_lanes, parse_devices
@@ -35,7 +36,7 @@ def execute(request: Request, on_event: Callable[[Event], None] = lambda event: 
         resumed = folder.manifest_path.exists()
         gpu_models = reopen(folder, request) if resumed else ()
         if resumed:
-            on_event(RunStarted(str(folder.path), resumed=True))
+            on_event(RunStarted(str(folder.path)))
         elif request.resume:
             on_event(Remark(Note("new-run", f"{folder.path} holds no run to resume, so one is started.", level="info")))
 
@@ -51,7 +52,7 @@ def execute(request: Request, on_event: Callable[[Event], None] = lambda event: 
                         cases=request.cases,
                     )
                 )
-                on_event(RunStarted(str(folder.path), resumed=False))
+                on_event(RunStarted(str(folder.path)))
 
         with _workspace(folder, resumed) as scratch:
             crew = Crew(request, folder, scratch, gpu_models, on_event, begin)

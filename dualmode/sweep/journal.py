@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from dualmode.runs.folder import cannot_write, encode
+from dualmode.runs.writing import cannot_write, encode
 
 T = TypeVar("T")
 

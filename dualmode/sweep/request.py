@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from dualmode.errors import UsageError
+from dualmode.processes import check_timeout
 from dualmode.runs.records import CaseSpec, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, ProfileSettings
 
@@ -55,8 +56,7 @@ class Request:
     command: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.timeout_s is not None and not 0 < self.timeout_s < math.inf:
-            raise UsageError(f"--timeout must be a number of seconds above 0, not {self.timeout_s}.")
+        check_timeout(self.timeout_s)
         values = [(axis.name, value) for info in self.workloads for axis in info.axes for value in axis.values]
         for axis, value in chain(values, *(spec.params.items() for spec in self.cases)):
             if isinstance(value, float) and not math.isfinite(value):

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from dualmode.processes import python_module
-from dualmode.runs.folder import cannot_write
 from dualmode.runs.records import Machine, Note, ProfiledCase
+from dualmode.runs.writing import cannot_write
 from dualmode.sweep import job as said
 from dualmode.sweep.events import CaseFinished, CaseStarted, Event, Remark
 from dualmode.sweep.job import Entry, Job, Phase, Task

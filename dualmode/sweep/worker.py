@@ -17,8 +17,9 @@ import msgspec
 from dualmode.errors import DualmodeError, MachineError, UsageError
 from dualmode.gpu import describe_device, device_count, open_gpu
 from dualmode.gpu.protocol import Gpu
-from dualmode.runs.folder import RunFolder, cannot_write
+from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Device, Note
+from dualmode.runs.writing import cannot_write
 from dualmode.sweep.events import Remark
 from dualmode.sweep.gpu_lock import gpu_lock
 from dualmode.sweep.job import Began, Done, Ended, Entered, Entry, Faulted, Job, Opened, Refused, Started, Task

@@ -11,12 +11,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dualmode.errors import UsageError
+from dualmode.phrases import list_valid
 from dualmode.runs.names import case_id
 from dualmode.runs.records import CaseSpec, Value, WorkloadInfo
 from dualmode.workload.ranges import Series, parse_series
 from dualmode.workload.shape_file import GEMM_AXES, ShapeFile
 from dualmode.workload.shapes import read_shapes
-from dualmode.workload.values import list_valid, match_name
+from dualmode.workload.values import match_name
 
 MAX_CASES = 100_000
 

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Any, Literal, get_args
 
+from dualmode.dtypes import python_scalar
 from dualmode.errors import UsageError
 from dualmode.runs.records import Math, Value
 
@@ -82,5 +83,5 @@ class Case:
 
 
 def _plain(value: Any) -> Value:
-    value = value.item() if hasattr(value, "item") else value
+    value = python_scalar(value)
     return value if isinstance(value, Value) else str(value)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, overload
 
+from dualmode.dtypes import python_scalar
 from dualmode.errors import UsageError
 from dualmode.runs.records import Axis, Value, WorkloadInfo
 from dualmode.workload.case import Case
@@ -121,7 +122,7 @@ def _annotation(function: Builder, parameter: inspect.Parameter) -> object:
 
 def _axis(name: str, given: object, annotation: object, sets: tuple[str, ...] = (), default_kind: Kind = "int") -> Axis:
     listed: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    values: list[Any] = [v.item() if hasattr(v, "item") and not isinstance(v, type) else v for v in listed]
+    values: list[Any] = list(map(python_scalar, listed))
     for value in values:
         if not isinstance(value, Value):
             raise UsageError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dualmode.errors import UsageError
+from dualmode.gpu.groups import overlapping_groups
 from dualmode.gpu.protocol import Array, Arrays, Layout
 from dualmode.runs.records import Math, Work
 from dualmode.workload.case import Case
@@ -64,11 +65,7 @@ class Operands:
         return self._stretch(range(len(self.arrays)))
 
     def _stretch(self, indices: Sequence[int]) -> int:
-        total = reached = 0
-        for start, end in sorted(self.layouts[i].span for i in indices):
-            total += max(0, end - max(start, reached))
-            reached = max(reached, end)
-        return total
+        return sum(group.end - group.start for group in overlapping_groups([self.layouts[i] for i in indices]))
 
 
 def operands_of(case: Case, arrays: Arrays) -> Operands:

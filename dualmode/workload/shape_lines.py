@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dualmode.errors import UsageError
+from dualmode.phrases import list_valid
 from dualmode.runs.records import WorkloadInfo
 from dualmode.workload.shape_file import GEMM_AXES, Shape, ShapeFile
 from dualmode.workload.table import SPACE, Line, Table, is_data
-from dualmode.workload.values import list_valid, match_name
+from dualmode.workload.values import match_name
 
 
 def from_lines(source: str, table: Table, workloads: Sequence[WorkloadInfo]) -> ShapeFile:

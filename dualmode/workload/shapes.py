@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dualmode.errors import UsageError
+from dualmode.phrases import list_valid
 from dualmode.runs.records import Axis, WorkloadInfo
 from dualmode.workload.shape_file import Shape, ShapeFile
 from dualmode.workload.shape_lines import from_lines
 from dualmode.workload.table import COMMENT, Line, Table, read_table
-from dualmode.workload.values import list_valid, match_name
+from dualmode.workload.values import match_name
 
 _LISTS = Path(__file__).with_name("lists")
 _LABELS = ("name", "label", "layer", "layer_name", "shape", "case", "op", "model", "description", "id")

@@ -1,6 +1,5 @@
 """From a TARGET, a built-in name or `file.py[:workload]`, to workloads."""
 
-import difflib
 import hashlib
 import importlib
 import importlib.util
@@ -15,6 +14,7 @@ from types import ModuleType
 import msgspec
 
 from dualmode.errors import DualmodeError, MachineError, UsageError
+from dualmode.phrases import list_valid
 from dualmode.processes import python_module
 from dualmode.runs.records import WorkloadInfo
 from dualmode.workload.definition import Workload
@@ -80,19 +80,14 @@ def _split(target: str) -> tuple[Path, str]:
         return path.resolve(), name
     if path.suffix == ".py":
         nearby = sorted(other.name for other in path.parent.glob("*.py"))
-        raise UsageError(f"There is no file {file}.{_options(path.name, nearby, 'Python files there')}")
+        raise UsageError(f"There is no file {file}. {list_valid(path.name, nearby, 'Python files there')}")
     if path.is_file():
         raise UsageError(
             f"{file} is not a Python file. To time a .cu file, load it in a workload with dualmode.load_cu; "
             f"to profile a program, put it after two dashes: dualmode profile -- {file}"
         )
-    valid = _options(target, list(built_in_names()), "Built in")
-    raise UsageError(f"Unknown target {target!r}.{valid} Or give your own: file.py[:workload].")
-
-
-def _options(wrong: str, valid: list[str], heading: str) -> str:
-    close = difflib.get_close_matches(wrong, valid, n=1)
-    return (f" Did you mean {close[0]}?" if close else "") + (f" {heading}: {', '.join(valid)}." if valid else "")
+    valid = list_valid(target, built_in_names(), "Built in")
+    raise UsageError(f"Unknown target {target!r}. {valid} Or give your own: file.py[:workload].")
 
 
 def _workloads_in(path: Path, name: str) -> dict[str, Workload]:
@@ -105,7 +100,7 @@ def _workloads_in(path: Path, name: str) -> dict[str, Workload]:
         own = {key: value for key, value in found.items() if value.function.__module__ == module.__name__}
         return {key: value for value, key in {v: k for k, v in (own or found).items()}.items()}
     if name not in found:
-        raise UsageError(f"{path} has no workload {name!r}.{_options(name, list(found), 'It has')}")
+        raise UsageError(f"{path} has no workload {name!r}. {list_valid(name, found, 'It has')}")
     return {name: found[name]}
 
 

@@ -1,13 +1,13 @@
 """Text to a value of an axis's kind, and names to axes."""
 
-import difflib
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 
 from dualmode.dtypes import DTYPES, find_dtype
 from dualmode.errors import UsageError
+from dualmode.phrases import list_valid
 from dualmode.runs.records import Axis, Value
 
 _DECIMAL = re.compile(r"(?P<digits>(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?)((?P<suffix>[kmg])i?)?", re.ASCII)
@@ -55,14 +55,6 @@ def match_name(name: str, names: Collection[str]) -> str | None:
         return name
     matches = [known for known in names if _folded(known) == _folded(name)]
     return matches[0] if len(matches) == 1 else None
-
-
-def list_valid(text: str, valid: Iterable[Value]) -> str:
-    """The end of a message about a misspelling: the closest valid word, if one is close, and all of them."""
-    words = {str(word).lower(): str(word) for word in valid}
-    close = difflib.get_close_matches(text.lower(), words, n=1)
-    guess = f"Did you mean {words[close[0]]}? " if close else ""
-    return f"{guess}Valid: {', '.join(words.values()) or 'none'}."
 
 
 def _folded(name: str) -> str:

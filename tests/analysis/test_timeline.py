@@ -2,7 +2,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -46,10 +45,6 @@ def test_a_copy_keeps_the_gpu_busy_and_has_a_rate():
     copy = {"operation": ["memcpy Host-to-Device"], "start_ns": [10], "duration_ns": [90], "bytes": [1800]}
     timeline = summarise(trace(kernels(("k", 0, 10), ("k", 100, 30)), copy))
     assert (timeline.idle_ns, timeline.copy_ns, timeline.copies["gbps"][0]) == (0, 90, 20)
-    assert timeline.operations["kind"].tolist() == ["kernel", "memory", "kernel"]
-    assert timeline.kernels.to_dict("records") == [
-        {"name": "k", "count": 2, "duration_ns": 40, "mean_ns": 20, "share_pct": 100}
-    ]
 
 
 def test_one_gpus_work_does_not_fill_anothers_gap():
@@ -58,34 +53,18 @@ def test_one_gpus_work_does_not_fill_anothers_gap():
     assert (timeline.span_ns, timeline.busy_ns) == (100, 120)
 
 
-@pytest.mark.parametrize("name", ["app:step", "step"])
-def test_a_range_selects_what_was_launched_inside_it(name):
-    stacks = [("app:step",), ("app:step2",), ("outer", "app:step", "inner")]
-    calls = {"name": ["cudaLaunchKernel"] * 3, "duration_ns": [1, 2, 4], "ranges": stacks}
+def test_ranges_and_calls_are_summed_by_name():
+    calls = {"name": ["cudaLaunchKernel", "cudaMalloc", "cudaLaunchKernel"], "duration_ns": [1, 2, 5]}
     ranges = {"name": ["app:step", "app:step2", "app:step"], "gpu_duration_ns": [10, 10, 5]}
-    export = trace(kernels(("a", 0, 10), ("b", 20, 10), ("c", 40, 5), ranges=stacks), None, calls, ranges)
-    timeline = summarise(export, name)
-    assert (timeline.kernels["name"].tolist(), timeline.api_ns) == (["a", "c"], 5)
-    assert timeline.ranges[["name", "count", "gpu_duration_ns"]].to_numpy().tolist() == [["app:step", 2, 15]]
-
-
-def test_other_ranges_work_is_not_idle_time():
-    export = trace(kernels(("a", 0, 10), ("b", 20, 10), ("a", 40, 5), ranges=[("step",), (), ("step",)]))
-    timeline = summarise(export, "step")
-    assert (timeline.span_ns, timeline.busy_ns, timeline.idle_ns) == (45, 15, 20)
+    timeline = summarise(trace(kernels(("a", 0, 10)), None, calls, ranges))
+    assert timeline.api_calls[["count", "mean_ns", "share_pct"]].to_numpy().tolist() == [[2, 3, 75], [1, 2, 25]]
+    assert timeline.ranges[["name", "count", "gpu_duration_ns"]].iloc[0].tolist() == ["app:step", 2, 15]
 
 
 def test_a_summary_has_totals_but_no_gaps():
     timeline = summarise(trace({"kernel": ["a", "b"], "launches": [4, 1], "duration_ns": [20, 60]}))
-    assert timeline.kernels[["name", "mean_ns", "share_pct"]].to_numpy().tolist() == [["b", 60, 75], ["a", 5, 25]]
-    assert timeline.gaps.empty
+    assert (timeline.kernel_ns, timeline.gaps.empty) == (80, True)
     assert (timeline.span_ns, timeline.idle_ns, timeline.idle_pct, timeline.api_ns) == (None, None, None, None)
-
-
-def test_a_range_with_nothing_in_it_is_empty():
-    timeline = summarise(trace(kernels(("a", 0, 10))), "absent")
-    assert timeline.operations.empty
-    assert timeline.kernel_ns is None
 
 
 def test_the_recorded_trace(shared):
@@ -94,13 +73,12 @@ def test_the_recorded_trace(shared):
     assert (timeline.span_ns, timeline.kernel_ns, timeline.idle_ns) == (20443481 + 68352 - 17759683, 2723830, 28320)
     assert timeline.api_calls["name"][0] == "cudaDeviceSynchronize"
     assert timeline.ranges[["name", "gpu_duration_ns"]].iloc[0].tolist() == ["shared_conflicts", 1062940]
-    assert summarise(export, "divergent").kernel_ns == 68352
 
 
 def test_a_hundred_thousand_launches_take_a_moment():
     index = np.arange(100_000)
     columns = {"kernel": [f"k{i % 50}" for i in index], "start_ns": index * 10, "duration_ns": index * 0 + 7}
-    export = trace(columns | {"ranges": [("step",)] * len(index)})
+    export = trace(columns)
     started = time.process_time()
-    assert summarise(export, "step").idle_ns == 3 * 99_999
+    assert summarise(export).idle_ns == 3 * 99_999
     assert time.process_time() - started < 2

@@ -1,7 +1,6 @@
 """The real ncu and nsys, on recorded reports and on programs without CUDA."""
 
 import lzma
-import os
 import sys
 from pathlib import Path
 
@@ -100,7 +99,7 @@ def test_nsys_keeps_its_report_of_a_program_that_was_killed(tmp_path):
     assert record.notes[0].evidence == "The profiled program was ended by SIGKILL. Its stderr ends:\n    dying"
 
 
-def test_a_time_out_lets_nsys_save_its_report_and_leaves_none_of_its_daemons(tmp_path):
+def test_a_time_out_lets_nsys_save_its_report_and_leaves_none_of_its_daemons(tmp_path, monkeypatch):
     def marked():
         found = []
         for file in Path("/proc").glob("[0-9]*/environ"):
@@ -111,8 +110,8 @@ def test_a_time_out_lets_nsys_save_its_report_and_leaves_none_of_its_daemons(tmp
         return found
 
     command = [sys.executable, "-c", "import time; print('running', flush=True); time.sleep(60)"]
-    env = {**os.environ, "MARK": str(tmp_path)}
-    with ProfilerSession("nsys", "trace", tmp_path, command, ProfileSettings(from_start=True), "cold", env=env) as run:
+    monkeypatch.setenv("MARK", str(tmp_path))
+    with ProfilerSession("nsys", "trace", tmp_path, command, ProfileSettings(from_start=True), "cold") as run:
         while "running" not in run.stdout.read_text():
             assert run.wait(0.1) is None
         assert len(marked()) > 3

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from dualmode.analysis.merge import merge
+from dualmode.analysis.merge import merge, merge_runs
 from dualmode.exports import read_export
 from dualmode.report.groups import group_rows
 from dualmode.report.html import sections
@@ -86,13 +86,13 @@ def test_a_long_trace_is_summarised_by_kernel(tmp_path):
     lane = timeline_lanes(export).lanes[0]
     assert (lane.name, lane.count, lane.duration_ns, len(lane.bars)) == ("k0", 25_000, 25e6, 200)
     assert [bar.busy for bar in lane.bars] == pytest.approx([1 / 16] * 200, rel=0.02)
-    page = render_page(merge(None, [export]))
+    page = render_page(merge_runs([], [export]))
     assert len(page) < 200_000
     assert "25,000" in page
 
 
 def test_a_report_without_a_chart_has_no_plotly_and_no_empty_section():
-    page = render_page(merge(None, [read_export(runs.DATA / "exports" / "known_raw.csv")]))
+    page = render_page(merge_runs([], [read_export(runs.DATA / "exports" / "known_raw.csv")]))
     assert len(page) < 100_000
     assert not re.search(r'<h2>|id="(charts|notes|packed-plotly)"', page)
 

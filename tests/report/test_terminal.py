@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
-from dualmode.analysis.merge import merge
+from dualmode.analysis.merge import merge, merge_runs
 from dualmode.exports import read_export
 from dualmode.report.plain import rendered
 from dualmode.report.terminal import render, render_notes
@@ -94,7 +94,7 @@ def test_gpu_models_get_a_table_each(tmp_path):
 
 def test_an_export_shows_each_kernel_with_its_top_finding(tmp_path):
     (tmp_path / "known.csv").write_text(runs.recorded("profile/known_raw"))
-    shown = " ".join(text(render(merge(None, [read_export(tmp_path / "known.csv")]))).split())
+    shown = " ".join(text(render(merge_runs([], [read_export(tmp_path / "known.csv")]))).split())
     assert "copy_strided 74.4 µs 2.8% 85% 286 MB 9.1% long_scoreboard uncoalesced" in shown
     assert "copy_strided uncoalesced loads: 32 sectors a request where 4 would do" in shown
 

@@ -24,7 +24,7 @@ def test_one_worker_serves_every_case_and_leaves_only_results(folder, builds):
     assert run.manifest.machine.device.name == run.cases[0].machine.device.name == "Scripted GPU"
     assert run.manifest.command == ("dualmode", "bench")
     assert sorted(path.name for path in folder.iterdir()) == ["cases", "run.json"]
-    assert events[:2] == [StageStarted("bench", 3), RunStarted(str(folder), resumed=False)]
+    assert events[:2] == [StageStarted("bench", 3), RunStarted(str(folder))]
     assert [event.status for event in events if isinstance(event, CaseFinished)] == ["ok", "skipped", "ok"]
 
 

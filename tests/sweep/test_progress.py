@@ -10,7 +10,7 @@ from tests.sweep.driver import request
 FIRST, SECOND = request(None, "fine", "[/bold]").cases
 EVENTS = [
     StageStarted("bench", 2),
-    RunStarted("reports/x", resumed=False),
+    RunStarted("reports/x"),
     Remark(Note("gpu-busy", "GPU [0] is taken.", "Waiting.")),
     CaseStarted("bench", FIRST),
     CaseFinished("bench", FIRST, "wrong"),

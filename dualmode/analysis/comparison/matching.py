@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from dualmode.analysis.units import format_first
 from dualmode.dtypes import find_dtype
+from dualmode.phrases import format_first
 from dualmode.runs.records import CaseSpec, Manifest, Note, Value
 
 Pair = tuple[CaseSpec | None, CaseSpec | None]
@@ -93,4 +93,4 @@ def _axis_values(run: Manifest, workload: str) -> dict[str, tuple[Value, ...]]:
 
 
 def _listed(values: Iterable[Value]) -> str:
-    return format_first(list(map(str, values)), _VALUES_SHOWN) or "absent"
+    return format_first(values, _VALUES_SHOWN) or "absent"

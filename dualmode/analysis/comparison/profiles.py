@@ -1,6 +1,5 @@
 """Two profiles that have no cases, kernel by kernel."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,9 +10,10 @@ from dualmode.analysis.comparison.kernels import Kernel, KernelPair, Launch, lau
 from dualmode.analysis.comparison.rows import Compared, Comparison, Difference, Outcome
 from dualmode.analysis.comparison.verdict import MEMORY_BOUND_PCT, Gate, Timed, range_interval
 from dualmode.analysis.diagnosis.readings import scalar
-from dualmode.analysis.units import format_first
 from dualmode.errors import UsageError
 from dualmode.exports import Export
+from dualmode.exports.cells import gpu_name
+from dualmode.phrases import format_first
 from dualmode.runs.records import Note
 
 _NAMES_SHOWN = 3
@@ -130,9 +130,7 @@ def _timed(kernel: Kernel, explainer: Explainer) -> Timed | None:
 
 
 def _gpu(launch: Launch) -> str | None:
-    """The model's name, without the device's number."""
-    device = launch.export.launches["device"].iloc[launch.position]
-    return re.sub(r"^\d+$| \(\d+\)$", "", device or "") or None
+    return gpu_name(launch.export.launches["device"].iloc[launch.position])
 
 
 def _names(launches: Sequence[Launch]) -> str:

@@ -15,8 +15,8 @@ from dualmode.analysis.comparison.rows import Compared, Comparison, Difference, 
 from dualmode.analysis.comparison.verdict import MEMORY_BOUND_PCT, Gate, Timed, range_interval
 from dualmode.analysis.peaks import peak_bandwidth
 from dualmode.analysis.rows import Row, run_rows
-from dualmode.analysis.units import format_count
 from dualmode.errors import UsageError
+from dualmode.phrases import format_count, format_first
 from dualmode.runs.folder import StoredRun
 from dualmode.runs.records import Note, Purpose
 
@@ -110,7 +110,7 @@ def _timed(row: Row | None, times: Times) -> Timed | None:
         return Timed(range_interval([capture.time_us]), row.gpu, card) if capture and capture.time_us > 0 else None
     if not (row.measurement and row.samples and row.time):
         return None
-    clocks = [clock for clock in row.samples.clock_mhz if clock]
+    clocks = row.samples.clocks
     reasons = row.measurement.telemetry.throttle_reasons if row.measurement.telemetry else ()
     wanders = max(clocks, default=0) > (1 + _CLOCK_WANDER) * min(clocks, default=0)
     return Timed(
@@ -177,7 +177,7 @@ def _check_methods(both: Sequence[tuple[Row, Row]], force: bool) -> list[Note]:
 def _why_no_common_time(pairs: Sequence[Paired]) -> str:
     def describe(rows: Sequence[Row | None]) -> str:
         found = dict.fromkeys(f"{row.variant or 'a whole case'} ({row.status})" for row in rows if row)
-        return ", ".join(list(found)[:_NAMES_SHOWN]) or "nothing"
+        return format_first(found, _NAMES_SHOWN) or "nothing"
 
     base, new = (describe([getattr(pair, side) for pair in pairs if pair.common]) for side in ("base", "new"))
     return f"In the cases they share, the base run has {base}, and the new run has {new}."

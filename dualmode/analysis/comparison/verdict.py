@@ -12,7 +12,7 @@ from statistics import NormalDist, median
 
 from dualmode.analysis.comparison.rows import Compared, Outcome
 from dualmode.analysis.statistics import Interval, unpaired_speedup, verdict
-from dualmode.analysis.units import format_count
+from dualmode.phrases import format_count
 from dualmode.runs.records import Note
 
 # What equal work differs by, 95% of the time, for reasons that no run's own samples show. They add in quadrature.

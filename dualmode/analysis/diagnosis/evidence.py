@@ -7,7 +7,8 @@ from dualmode.analysis.diagnosis.occupancy import describe_occupancy
 from dualmode.analysis.diagnosis.readings import SECTOR_BYTES, WARP_LANES, Values, first, known, ratio
 from dualmode.analysis.diagnosis.signals import Signals
 from dualmode.analysis.diagnosis.stalls import REASONS
-from dualmode.analysis.units import format_bytes, format_count, format_duration_ns, format_percent
+from dualmode.analysis.units import format_bytes, format_duration_ns, format_percent
+from dualmode.phrases import format_count
 
 # L1's counters and those of the instrumented pass come from different replays, and differ a little.
 _AGREEING = 0.98

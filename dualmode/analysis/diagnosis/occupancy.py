@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualmode.analysis.diagnosis.readings import WARP_LANES, Readings, Values, first, known, ratio, scalar, total
-from dualmode.analysis.units import format_count
+from dualmode.phrases import format_count
 
 # Each resource, by the suffix of ncu's launch__occupancy_limit_ metric.
 _RESOURCES = {

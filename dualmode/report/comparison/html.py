@@ -2,11 +2,10 @@
 
 import math
 
-import jinja2
-
 from dualmode.analysis.comparison.rows import Comparison
 from dualmode.report.comparison.text import TONES, full_name, summarise
 from dualmode.report.escaping import printable
+from dualmode.report.templating import template_environment
 
 # The bars reach at least twice the threshold, and no further than 2×, so that one wild row does not flatten the rest.
 _WIDEST_RATIO = 2.0
@@ -21,14 +20,7 @@ def render_html(comparison: Comparison) -> str:
         """From 2 to 98 on a log scale, with no change at 50."""
         return round(50 + 48 * max(-1.0, min(1.0, math.log(ratio) / reach)), 2)
 
-    folders = (("dualmode.report.comparison", "templates"), ("dualmode.report.html", "templates"))
-    templates = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(*folder) for folder in folders]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = template_environment("dualmode.report.comparison", "dualmode.report.html")
     page = templates.get_template("comparison.html")
     return printable(
         page.render(comparison=comparison, summary=summarise(comparison), tones=TONES, place=place, full_name=full_name)

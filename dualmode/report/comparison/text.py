@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from dualmode.analysis.comparison.changes import KERNEL
 from dualmode.analysis.comparison.rows import OUTCOMES, Compared, Comparison, Difference, Outcome
-from dualmode.analysis.units import format_count, format_margin, format_speedup, format_time
+from dualmode.analysis.units import format_margin, format_speedup, format_time
+from dualmode.phrases import format_count
 from dualmode.report.escaping import one_line
 from dualmode.report.kernel_names import short_name
 from dualmode.runs.names import axes_text

@@ -6,16 +6,9 @@ from statistics import fmean
 from dualmode.analysis.cache_proof import prove_cache
 from dualmode.analysis.rows import Row
 from dualmode.analysis.statistics import outliers, spread
-from dualmode.analysis.units import (
-    JOULES,
-    format_count,
-    format_number,
-    format_percent,
-    format_scaled,
-    format_speedup,
-    format_time,
-)
-from dualmode.report.case_table import interval_text
+from dualmode.analysis.units import JOULES, format_percent, format_scaled, format_speedup, format_time
+from dualmode.phrases import format_count
+from dualmode.report.case_table import interval_text, rates_text
 from dualmode.report.groups import value_text
 from dualmode.runs.records import Measurement, Samples
 
@@ -29,9 +22,7 @@ def _facts(row: Row) -> Iterator[tuple[str, str]]:
     if row.measurement and row.samples and row.time:
         yield "median", format_time(*row.time) + (f", 95% interval {bounds}" if (bounds := interval_text(row)) else "")
         yield from _method(row.measurement, row.samples)
-    rates = ((row.tflops, "TFLOP/s"), (row.gbps, "GB/s"))
-    rate = ", ".join(f"{format_number(value)} {unit}" for value, unit in rates if value)
-    yield "rate", rate + (f". {row.roofline.description}" if row.roofline else "")
+    yield "rate", rates_text(row) + (f". {row.roofline.description}" if row.roofline else "")
     if speedup := row.speedup:
         value, low, high = speedup.interval
         bounds = f" ({format_speedup(low, low, high)} to {format_speedup(high, low, high)})" if low else ""

@@ -11,6 +11,7 @@ import jinja2
 from dualmode.analysis import units
 from dualmode.analysis.merge import Merged
 from dualmode.errors import MachineError
+from dualmode.phrases import format_count
 from dualmode.report.escaping import printable
 from dualmode.report.groups import group_rows
 from dualmode.report.html import sections
@@ -19,6 +20,7 @@ from dualmode.report.html.environment import describe_environment
 from dualmode.report.kernel_names import short_name
 from dualmode.report.note_groups import group_notes, some_names
 from dualmode.report.side_by_side import CAPTION, side_by_side
+from dualmode.report.templating import template_environment
 
 # Beyond this, the rows' details are packed: 1,000 cases have over 10 MB of them, and they pack 20 to 1.
 _MOST_PLAIN_CHARACTERS = 1_000_000
@@ -69,20 +71,14 @@ def _render(template: str, **values: object) -> str:
 
 @cache
 def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = template_environment("dualmode.report.html")
     environment.filters |= {
         "time": units.format_time,
         "duration": units.format_duration_ns,
         "bytes": units.format_bytes,
         "percent": units.format_percent,
         "number": units.format_number,
-        "counted": units.format_count,
+        "counted": format_count,
         "short_name": short_name,
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}

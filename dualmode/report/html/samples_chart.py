@@ -60,7 +60,7 @@ def most_unsteady(rows: Iterable[Row], count: int) -> list[Row]:
     swings = {}
     for row in rows:
         settling = row.measurement.settling if row.measurement else None
-        clocks = [clock for part in (settling, row.samples) if part for clock in part.clock_mhz if clock]
+        clocks = [clock for part in (settling, row.samples) if part for clock in part.clocks]
         swing = max(clocks, default=1) / min(clocks, default=1) - 1
         if row.samples and (settling or swing > _STEADY_CLOCK):
             swings[row] = swing

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from dualmode.analysis.diagnosis.findings import KernelDiagnosis
 from dualmode.analysis.merge import Merged
 from dualmode.analysis.timeline import summarise
-from dualmode.analysis.units import format_count, format_duration_ns, known
+from dualmode.analysis.units import format_duration_ns
 from dualmode.exports import Export
-from dualmode.report.case_table import case_columns, trust
+from dualmode.phrases import format_count
+from dualmode.report.case_table import after_time, case_columns, trust
 from dualmode.report.groups import Group, full_name
 from dualmode.report.html.chart import Chart
 from dualmode.report.html.depth_chart import depth_chart, depth_columns
@@ -19,9 +20,10 @@ from dualmode.report.html.samples_chart import most_unsteady, samples_chart
 from dualmode.report.html.speedup_chart import speedup_chart
 from dualmode.report.html.throughput_chart import throughput_chart
 from dualmode.report.kernel_names import short_name
-from dualmode.report.kernel_table import Kernel, by_kernel, kernel_columns, row_kernels, trace_summary, trace_tables
+from dualmode.report.kernel_table import Kernel, by_kernel, kernel_columns, row_kernels, total_ns
 from dualmode.report.studies import Studies, study
 from dualmode.report.table import Column, filled, names, numbers, texts
+from dualmode.report.trace_tables import trace_summary, trace_tables
 
 _MOST_KERNELS = 300
 _MOST_TRACE_LINES = 10
@@ -63,7 +65,7 @@ def result_columns(group: Group) -> list[Column]:
         columns.insert(kinds.index("share") + 1, columns.pop(kinds.index("bottleneck")))
     if group.timed:
         codes = (", ".join(dict.fromkeys(n.code for n in row.time_notes if n.level != "info")) for row in group.rows)
-        after = max(index for index, column in enumerate(columns) if column.kind in ("time", "margin")) + 1
+        after = after_time(columns)
         columns = [_without_statuses(column) if column.kind == "time" else column for column in columns]
         columns.insert(after, Column("trust", tuple(map(trust, group.rows)), full=tuple(codes), kind="trust"))
     return columns
@@ -101,7 +103,7 @@ def figures(merged: Merged, groups: list[Group]) -> list[Figure]:
 def program(merged: Merged, name: str, export: Export) -> Program:
     kernels = by_kernel(export, merged.launch_columns)
     shown, left_out = kernels[:_MOST_KERNELS], max(len(kernels) - _MOST_KERNELS, 0)
-    all_ns = sum(kernel.duration_ns for kernel in kernels if known(kernel.duration_ns))
+    all_ns = total_ns(kernels)
     if export.tool == "nsys":
         timeline = summarise(export)
         tables = trace_tables(timeline, 56, _MOST_TRACE_LINES if kernels else _MOST_KERNELS)

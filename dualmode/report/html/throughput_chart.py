@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from dualmode.analysis.rows import Row
 from dualmode.analysis.switches import Point, SwitchPoints
-from dualmode.analysis.units import format_number, format_percent, format_time
+from dualmode.analysis.units import format_percent, format_time
+from dualmode.report.case_table import rates_text
 from dualmode.report.groups import Group
 from dualmode.report.html.chart import Chart, Spec, axis, hover_text, series, swept_axis
 from dualmode.report.kernel_names import short_name
@@ -47,11 +48,10 @@ def throughput_chart(group: Group, switches: SwitchPoints) -> Chart | None:
 
 
 def row_hover(name: str, row: Row) -> str:
-    rates = ((row.tflops, "TFLOP/s"), (row.gbps, "GB/s"))
     return hover_text(
         name,
         format_time(*row.time) if row.time else "",
-        ", ".join(f"{format_number(value)} {unit}" for value, unit in rates if value),
+        rates_text(row),
         f"{format_percent(row.roofline.peak_pct)} of the {row.roofline.bound} roof" if row.roofline else "",
         *map(short_name, row.kernels[:3]),
     )
