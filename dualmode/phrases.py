@@ -17,10 +17,11 @@ def format_count(count: float, noun: str, plural: str | None = None) -> str:
 
 def list_valid(text: str, valid: Iterable[object], heading: str = "Valid") -> str:
     """The end of a message about a misspelling: the closest valid word, if one is close, and all of them."""
-    words = {str(word).lower(): str(word) for word in valid}
-    close = difflib.get_close_matches(text.lower(), words, n=1)
-    guess = f"Did you mean {words[close[0]]}? " if close else ""
-    return f"{guess}{heading}: {', '.join(words.values()) or 'none'}."
+    words = dict.fromkeys(map(str, valid))
+    lowered = {word.lower(): word for word in words}
+    close = difflib.get_close_matches(text.lower(), lowered, n=1)
+    guess = f"Did you mean {lowered[close[0]]}? " if close else ""
+    return f"{guess}{heading}: {', '.join(words) or 'none'}."
 
 
 def shared_length(first: str, second: str) -> int:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from dualmode.analysis.cache_proof import prove_cache
 from dualmode.analysis.diagnosis.counters import COUNTERS
-from dualmode.analysis.kernel_frame import FURTHER_COUNTERS, MAIN_COUNTERS, LaunchColumns, with_whole_numbers
+from dualmode.analysis.kernel_frame import FURTHER_COUNTERS, MAIN_COUNTERS, with_whole_numbers
+from dualmode.analysis.launch_columns import LaunchColumns
 from dualmode.analysis.rows import Row
 from dualmode.analysis.statistics import outliers, spread
 from dualmode.runs.records import Measurement, Purpose, Samples, Telemetry, Value

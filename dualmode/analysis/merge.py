@@ -9,7 +9,8 @@ from dualmode.analysis.agreement import explain_times
 from dualmode.analysis.cache_proof import cache_notes, prove_cache
 from dualmode.analysis.captures import ReadProfile, export_notes, read_profile
 from dualmode.analysis.case_frame import case_frame
-from dualmode.analysis.kernel_frame import LaunchColumns, kernel_frame
+from dualmode.analysis.kernel_frame import kernel_frame
+from dualmode.analysis.launch_columns import LaunchColumns
 from dualmode.analysis.rows import Row, run_rows
 from dualmode.exports import Export, combine
 from dualmode.exports.model import DecimalMark

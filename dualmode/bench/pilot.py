@@ -9,7 +9,7 @@ from dualmode.gpu.protocol import INSPECTED_LAUNCHES, Array, Gpu
 from dualmode.runs.settings import Timer
 from dualmode.workload.case import Function
 from dualmode.workload.operands import Operands, leaves
-from dualmode.workload.rotation import Rotor
+from dualmode.workload.rotor import Rotor
 
 _PILOT_US = 1000
 _UNSEEN_US = 8  # a probe's own noise is a few microseconds

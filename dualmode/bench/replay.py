@@ -10,7 +10,7 @@ from dualmode.bench.reference import device_values
 from dualmode.gpu.protocol import Array, Block, Gpu
 from dualmode.workload.case import Case
 from dualmode.workload.operands import Operands
-from dualmode.workload.rotation import Rotor
+from dualmode.workload.rotor import Rotor
 
 NAN_BYTE = 0xFF  # NaN in every floating type
 LARGE_BYTE = 0x7B  # a large finite number in every one

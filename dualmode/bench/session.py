@@ -24,7 +24,8 @@ from dualmode.workload.closures import enclosed_bytes
 from dualmode.workload.failure import failure_note
 from dualmode.workload.fill import Filling
 from dualmode.workload.operands import Operands
-from dualmode.workload.rotation import Cursor, Plan, Rotor, plan_for
+from dualmode.workload.rotation import Plan, plan_for
+from dualmode.workload.rotor import Cursor, Rotor
 
 _TIMERS: tuple[Timer, ...] = ("graph", "gated", "sync")
 _FLOOR_LAUNCHES = 100

@@ -32,7 +32,8 @@ def command(
     limits = {"threshold": percent(threshold)} | ({} if allowance is None else {"allowance": percent(allowance)})
 
     from dualmode.analysis.comparison.compare import compare
-    from dualmode.cli.compare_io import check_outputs, read_side, show_comparison, write_outputs
+    from dualmode.cli.compare_outputs import check_outputs, show_comparison, write_outputs
+    from dualmode.cli.inputs import read_side
     from dualmode.runs.settings import ProfileSettings
 
     outputs = {name: path for name, path in (("markdown", markdown), ("junit", junit), ("html", html)) if path}

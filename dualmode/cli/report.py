@@ -34,8 +34,9 @@ def command(
     nsys: NsysPath = None,
 ) -> None:
     """Build report.csv, kernels.csv and report.html from runs or Nsight exports. Needs no GPU."""
+    from dualmode.cli.inputs import has_values, read_inputs
     from dualmode.cli.output import show
-    from dualmode.cli.report_inputs import has_values, read_inputs, report_folder
+    from dualmode.cli.report_folder import report_folder
     from dualmode.report.files import write_report
     from dualmode.runs.settings import ProfileSettings
 

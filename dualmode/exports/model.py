@@ -64,7 +64,6 @@ API_CALLS: Columns = {
     "name": "",
     "count": 1,
     "duration_ns": NAN,
-    "ranges": (),
     "start_ns": NAN,
     "correlation_id": NAN,
     "process": NAN,

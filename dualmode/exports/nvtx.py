@@ -26,7 +26,7 @@ class _Pairs(NamedTuple):
 
 
 def attribute(export: Export) -> Export:
-    """Fill in `ranges` of launches, memory operations and calls, and the projection of ranges that lack one."""
+    """Fill in `ranges` of launches and memory operations, and the projection of ranges that lack one."""
     ranges = export.ranges
     if ranges["start_ns"].isna().all():
         return export
@@ -36,13 +36,10 @@ def attribute(export: Export) -> Export:
     if events["launched_ns"].notna().any():
         ranges = _projected(ranges, events, members)
     names = _names(ranges, members, len(events))
-    calls = export.api_calls
-    call_members = _launched_inside(ranges, calls.assign(launched_ns=calls["start_ns"]))
     return replace(
         export,
         launches=launches.assign(ranges=names[: len(launches)]) if len(members.event) else launches,
         memory_ops=memory_ops.assign(ranges=names[len(launches) :]),
-        api_calls=calls.assign(ranges=_names(ranges, call_members, len(calls))),
         ranges=ranges,
     )
 

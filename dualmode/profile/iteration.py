@@ -10,7 +10,8 @@ from dualmode.workload.building import build_case
 from dualmode.workload.case import Case, Function
 from dualmode.workload.failure import failure_note
 from dualmode.workload.operands import Operands, work_of
-from dualmode.workload.rotation import Rotor, plan_for
+from dualmode.workload.rotation import plan_for
+from dualmode.workload.rotor import Rotor
 
 _WARMUP_LAUNCHES = 3
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dualmode.analysis.diagnosis.findings import KernelDiagnosis, diagnose
-from dualmode.analysis.kernel_frame import Columns, LaunchColumns
+from dualmode.analysis.launch_columns import Columns, LaunchColumns
 from dualmode.analysis.rows import Row
 from dualmode.analysis.units import format_bytes, format_duration_ns, format_percent, format_whole, known
 from dualmode.exports import Export

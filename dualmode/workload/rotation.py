@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from dualmode.gpu.protocol import Gpu, Replicas
+from dualmode.gpu.protocol import Gpu
 from dualmode.runs.records import CacheState
 from dualmode.runs.settings import CacheChoice
-from dualmode.workload.case import Function
-from dualmode.workload.operands import Operands, leaves
+from dualmode.workload.operands import Operands
 
 MAX_COPIES = 4096
 MAX_ROUND_US = 50_000
@@ -79,38 +78,3 @@ def plan_for(
         gpu.release()
         plan = plan_rotation(footprint, cache, l2_bytes, gpu.free_bytes(), launch_us, at_least)
     return plan
-
-
-@dataclass
-class Cursor:
-    """The next copy. Variants that take turns share one, so that none starts on what another has just read."""
-
-    position: int = 0
-
-
-class Rotor:
-    """Calls a function on each copy in turn. It keeps what each call returns, so that those arrays rotate too."""
-
-    def __init__(
-        self, function: Function, operands: Operands, replicas: Replicas, cursor: Cursor | None = None
-    ) -> None:
-        self._function = function
-        self._arguments = [operands.arguments(arrays) for arrays in replicas.sets]
-        self.cursor = cursor or Cursor()
-        self.returned: list[list[Any]] = [[] for _ in self._arguments]
-
-    def __call__(self) -> None:
-        position = self.cursor.position
-        self.returned[position] = []  # first, so that the allocator hands the same memory to this call
-        if (result := self._function(*self._arguments[position])) is not None:
-            # With its history, each result would keep a whole forward pass alive.
-            self.returned[position] = [r.detach() if getattr(r, "grad_fn", None) else r for r in leaves(result)]
-        self.cursor.position = (position + 1) % len(self._arguments)
-
-    @property
-    def last(self) -> int:
-        return (self.cursor.position - 1) % len(self._arguments)
-
-    def go_round(self) -> None:
-        for _ in self._arguments:
-            self()

@@ -19,13 +19,13 @@ from dualmode.processes import python_module
 from dualmode.runs.records import WorkloadInfo
 from dualmode.workload.definition import Workload
 from dualmode.workload.failure import describe_failure
+from dualmode.workload.source_hash import with_source_hash
 
 PARCEL_SUFFIX = ".parcel"
 GPU_PACKAGES = ("cupy", "cupyx", "torch", "triton", "nvmath")
 
 _SUITE = "dualmode.suite"
 _NO_GPU = re.compile(r"cudaErrorInsufficientDriver|cudaErrorNoDevice|no NVIDIA driver|No CUDA GPUs|libcuda\.so")
-_CUDA_FILE = re.compile(r"""["']([^"'\n]+\.(?:cu|cuh|h|hpp))["']""")
 
 
 class Description(msgspec.Struct):
@@ -43,7 +43,7 @@ def built_in_names() -> tuple[str, ...]:
 def describe(target: str) -> list[WorkloadInfo]:
     """A user's file is imported in another process, since importing it may make a CUDA context."""
     if target in built_in_names():
-        return [_with_source(load_workload(target), target)]
+        return [with_source_hash(load_workload(target), target)]
     path, name = _split(target)
     with tempfile.NamedTemporaryFile(suffix=".json") as answer:
         command = [*python_module("dualmode.workload.describer"), str(path), name, answer.name]
@@ -59,7 +59,7 @@ def describe(target: str) -> list[WorkloadInfo]:
 
 
 def describe_here(path: Path, name: str) -> list[WorkloadInfo]:
-    return [_with_source(found, f"{path}:{key}") for key, found in _workloads_in(path, name).items()]
+    return [with_source_hash(found, f"{path}:{key}") for key, found in _workloads_in(path, name).items()]
 
 
 def load_workload(target: str) -> Workload:
@@ -129,22 +129,3 @@ def _import_error(path: Path, error: BaseException) -> DualmodeError:
     if isinstance(error, SystemExit):
         return UsageError(f'{message}\nPut the script\'s own work under `if __name__ == "__main__":`.')
     return UsageError(message)
-
-
-def _with_source(found: Workload, target: str) -> WorkloadInfo:
-    """Hashes the workload's file, the modules it imported from beside it, and the CUDA files that they name."""
-    file = Path(target.rpartition(":")[0] or found.function.__code__.co_filename)
-    pending, contents = [file], {}
-    if target not in built_in_names():
-        for name, module in list(sys.modules.items()):
-            source = getattr(module, "__dict__", {}).get("__file__")
-            beside = str(file.parent / name.partition(".")[0])
-            if isinstance(source, str) and source.startswith((beside + ".py", beside + "/")):
-                pending += [] if name.partition(".")[0] == "dualmode" else [Path(source)]
-    while pending:
-        path = pending.pop().resolve()
-        if path not in contents and path.is_file():
-            contents[path] = path.read_bytes()
-            pending += [path.parent / named for named in _CUDA_FILE.findall(contents[path].decode(errors="replace"))]
-    digest = hashlib.sha256(b"".join(contents[path] for path in sorted(contents))).hexdigest()[:16]
-    return msgspec.structs.replace(found.info, target=target, source_hash=digest)

@@ -10,7 +10,7 @@ import pytest
 from dualmode.errors import MachineError, MeasurementError, UsageError
 from dualmode.gpu.compile import compilers, load_cu, toolkit
 from dualmode.gpu.compile.cache import Source, cached
-from dualmode.gpu.compile.launch import LoadedHostFunction
+from dualmode.gpu.compile.host import LoadedHostFunction
 from dualmode.gpu.compile.module import _host_functions
 from dualmode.gpu.compile.ptx import plain_name
 

@@ -15,7 +15,7 @@ from dualmode.runs.folder import StoredRun
 from dualmode.runs.manifest import new_manifest
 from dualmode.runs.records import CaseSpec
 from dualmode.runs.settings import BenchSettings
-from dualmode.suite import BUILT_IN, matmul, matmul_case
+from dualmode.suite import BUILT_IN, matmul, matmul_case, matmul_check
 from dualmode.suite.cublas import cublas_gemm
 from dualmode.suite.gemm import gemm
 from dualmode.suite.gemv import gemv
@@ -31,7 +31,7 @@ LAYOUTS = [{"transa": a, "transb": b} for a in "NT" for b in "NT"]
 @pytest.fixture
 def gpu(monkeypatch):
     gpu = ScriptedGpu()
-    for module in (matmul, matmul_case):
+    for module in (matmul, matmul_check):
         monkeypatch.setattr(module, "open_gpu", lambda: gpu)
     return gpu
 
@@ -56,7 +56,7 @@ def measure(gpu, bindings):
 def either_check(request, monkeypatch):
     if request.param == "folded":
         monkeypatch.setattr(matmul_case, "FULL_CHECK_FLOPS", 0)
-        monkeypatch.setattr(matmul_case, "_CHUNK", 2 * matmul_case.FOLD)
+        monkeypatch.setattr(matmul_check, "_CHUNK", 2 * matmul_check.FOLD)
 
 
 def assert_passes(rows):

@@ -1,31 +1,18 @@
-"""Loading and calling compiled kernels and host functions."""
+"""Loading and calling compiled kernels."""
 
-import ctypes
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from dualmode.errors import MachineError, MeasurementError, UsageError
+from dualmode.errors import MachineError, UsageError
 from dualmode.gpu.compile.compilers import architecture
-from dualmode.gpu.compile.ptx import Entry, Kind, Parameter
+from dualmode.gpu.compile.ptx import Entry
 
 if TYPE_CHECKING:
     from dualmode.gpu.compile.module import CudaModule
 
 Dimensions = int | Sequence[int]
-
-_C_TYPES: dict[str, Any] = {
-    **{f"signed:{bits // 8}": getattr(ctypes, f"c_int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"unsigned:{bits // 8}": getattr(ctypes, f"c_uint{bits}") for bits in (8, 16, 32, 64)},
-    "float:4": ctypes.c_float,
-    "float:8": ctypes.c_double,
-    "pointer:8": ctypes.c_void_p,
-    "stream:8": ctypes.c_void_p,
-    "error:4": ctypes.c_int,
-    "void:0": None,
-}
 
 
 class Kernel:
@@ -83,14 +70,14 @@ class Kernel:
     @cached_property
     def _device(self) -> Callable[[], int]:
         current_architecture()
-        return cast(Callable[[], int], _cupy().cuda.runtime.getDevice)
+        return cast(Callable[[], int], require_cupy().cuda.runtime.getDevice)
 
     def _load(self) -> "_LoadedKernel":
         device = self._device()
         if device not in self._by_device:
             binary, entry = self._module._compile_kernel(self.name, current_architecture())
             if (device, binary.cubin) not in self._module._loaded:
-                module = _cupy().cuda.Module()
+                module = require_cupy().cuda.Module()
                 module.load(binary.cubin)
                 self._module._loaded[device, binary.cubin] = module
             function = self._module._loaded[device, binary.cubin].get_function(entry.symbol)
@@ -105,14 +92,16 @@ class _LoadedKernel:
         self.name = name
         self.function = function
         self.arguments = Arguments(name, entry.parameters)
-        self.driver = _cupy().cuda.driver
+        self.driver = require_cupy().cuda.driver
         self.dynamic_limit = self.attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
 
     def attribute(self, name: str) -> int:
         return int(self.driver.funcGetAttribute(getattr(self.driver, f"CU_FUNC_ATTRIBUTE_{name}"), self.function.ptr))
 
     def allow(self, dynamic_bytes: int) -> None:
-        most = _cupy().cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"] - self.attribute("SHARED_SIZE_BYTES")
+        most = require_cupy().cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"] - self.attribute(
+            "SHARED_SIZE_BYTES"
+        )
         if dynamic_bytes > most:
             raise UsageError(f"{self.name} asks for {dynamic_bytes} bytes of shared memory; this GPU can give {most}.")
         attribute = self.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -120,73 +109,15 @@ class _LoadedKernel:
         self.dynamic_limit = dynamic_bytes
 
 
-class HostFunction:
-    """Called with its own arguments, less the stream. A `cudaError_t` result other than success is raised."""
-
-    def __init__(self, module: "CudaModule", name: str) -> None:
-        self._module = module
-        self.name = name
-
-    def __call__(self, *args: Any) -> Any:
-        return self._loaded(args)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return HostFunction, (self._module, self.name)
-
-    def compile(self, arch: str | None = None) -> Path:
-        """Fills the disk cache, and gives the library's path. Given an architecture, it needs no GPU."""
-        return self._module._compile_host(self.name, arch or current_architecture())
-
-    @cached_property
-    def _loaded(self) -> "LoadedHostFunction":
-        return LoadedHostFunction(self.name, self.compile(), lambda: _cupy().cuda.get_current_stream().ptr)
-
-
-class LoadedHostFunction:
-    def __init__(self, name: str, path: Path, stream: Callable[[], int]) -> None:
-        from dualmode.gpu.compile.arguments import Arguments
-
-        try:
-            library = ctypes.CDLL(str(path))
-        except OSError as error:
-            raise UsageError(
-                f"Cannot load {name}: {error}. Name the libraries it needs, as in options=['-lcublas']."
-            ) from error
-        describe, address = library[f"dualmode_describe_{name}"], ctypes.c_void_p()
-        describe.restype = library.dualmode_error.restype = ctypes.c_char_p
-        signature = describe(ctypes.byref(address)).decode()
-        if not address.value:
-            raise UsageError(f'The file has no host function {name}. Define it as extern "C".')
-        result, *types = signature.split()
-        if any(text not in _C_TYPES for text in (result, *types)) or "error:4" in types:
-            raise UsageError(f"{name} may take and return only pointers, integers, floats and a cudaStream_t.")
-        own = [text.split(":") for text in types if text != "stream:8"]
-        self._name, self._library, self._stream = name, library, stream
-        self._raises = result == "error:4"
-        self._stream_places = [place for place, text in enumerate(types) if text == "stream:8"]
-        self._arguments = Arguments(name, [Parameter(cast(Kind, kind), int(size)) for kind, size in own])
-        prototype = ctypes.CFUNCTYPE(_C_TYPES[result], *(_C_TYPES[text] for text in types))
-        self._function = prototype(address.value)
-
-    def __call__(self, args: Sequence[Any]) -> Any:
-        values = [value.item() for value in self._arguments(args)]
-        for place in self._stream_places:
-            values.insert(place, self._stream())
-        result = self._function(*values)
-        if self._raises and result:
-            raise MeasurementError(f"{self._name} failed: {self._library.dualmode_error(result).decode()}.")
-        return None if self._raises else result
-
-
 def current_architecture() -> str:
-    cupy = _cupy()
+    cupy = require_cupy()
     try:
         return architecture(cupy.cuda.Device().compute_capability)
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise MachineError(f"A kernel needs a GPU: {error}. `dualmode doctor` says what is missing.") from error
 
 
-def _cupy() -> Any:
+def require_cupy() -> Any:
     try:
         import cupy
     except ImportError as error:

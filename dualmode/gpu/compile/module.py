@@ -10,7 +10,8 @@ from typing import Any, get_args
 from dualmode.errors import UsageError
 from dualmode.gpu.compile.cache import Source
 from dualmode.gpu.compile.compilers import Binary, Compiler, compile_kernels, compile_library
-from dualmode.gpu.compile.launch import HostFunction, Kernel
+from dualmode.gpu.compile.host import HostFunction
+from dualmode.gpu.compile.launch import Kernel
 from dualmode.gpu.compile.ptx import Entry, find_entry, plain_name
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from dualmode.analysis.agreement import Difference, explain_times
 from dualmode.analysis.diagnosis.counters import COUNTERS
 from dualmode.analysis.diagnosis.findings import KernelDiagnosis
-from dualmode.analysis.kernel_frame import LaunchColumns
+from dualmode.analysis.launch_columns import LaunchColumns
 from dualmode.analysis.merge import Merged
 from dualmode.analysis.rows import Row
 from dualmode.analysis.units import format_bytes, format_percent, known

@@ -1,20 +1,16 @@
-"""What `dualmode compare` reads, prints and writes."""
+"""What `dualmode compare` prints and writes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from dualmode.analysis.comparison.profiles import Profile
 from dualmode.analysis.comparison.rows import Comparison
 from dualmode.cli.output import print_result
 from dualmode.errors import MachineError, UsageError
-from dualmode.exports.model import DecimalMark
 from dualmode.report.comparison.html import render_html
 from dualmode.report.comparison.junit import render_junit
 from dualmode.report.comparison.markdown import render_markdown
 from dualmode.report.comparison.records import comparison_records
 from dualmode.report.comparison.terminal import render, render_notes
-from dualmode.runs.folder import RunFolder, StoredRun
-from dualmode.runs.settings import ProfileSettings
 
 _FORMATS: dict[str, Callable[[Comparison], str]] = {
     "markdown": render_markdown,
@@ -22,14 +18,6 @@ _FORMATS: dict[str, Callable[[Comparison], str]] = {
     "html": render_html,
 }
 _MEASURED = ("run.json", "cases", "profiles")
-
-
-def read_side(path: Path, decimal: DecimalMark | None, settings: ProfileSettings) -> StoredRun | Profile:
-    if path.is_dir() or (path.name == "run.json" and path.exists()):
-        return RunFolder(path if path.is_dir() else path.parent).read()
-    from dualmode.cli.report_inputs import read_inputs
-
-    return Profile(str(path), [export for _, export in read_inputs([path], decimal, settings).programs])
 
 
 def check_outputs(outputs: Mapping[str, Path], inputs: Sequence[Path]) -> None:

@@ -1,24 +1,23 @@
-"""What `dualmode report` reads, and where it may write."""
+"""Reading the runs, exports and reports that `report` and `compare` are given."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dualmode.analysis.comparison.profiles import Profile
 from dualmode.analysis.merge import Merged, merge_runs
 from dualmode.errors import UsageError
 from dualmode.exports import Export, read_export
 from dualmode.exports.model import DecimalMark
 from dualmode.profile.export import export_report, report_tool
-from dualmode.runs.folder import REPORT_FILES, RunFolder
-from dualmode.runs.lock import locked_run_folder
+from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.settings import ProfileSettings
 
 
 def read_inputs(paths: Sequence[Path], decimal: DecimalMark | None, settings: ProfileSettings) -> Merged:
     runs, exports = [], []
-    for path in _distinct(paths):
+    for path in distinct_inputs(paths):
         if path.is_dir():
             runs.append(RunFolder(path).read())
         elif report_tool(path):
@@ -37,27 +36,7 @@ def has_values(export: Export) -> bool:
     return bool(export.launches["duration_ns"].notna().any() or export.metrics.notna().to_numpy().any())
 
 
-@contextmanager
-def report_folder(paths: Sequence[Path], output: Path | None) -> Iterator[Path]:
-    """Refuses a folder in which the report would replace an input, or another run's report."""
-    inputs = _distinct(paths)
-    if output is None and len(inputs) == 1 and inputs[0].is_dir():
-        yield inputs[0]
-    elif output is None:
-        with locked_run_folder(None, inputs[0].resolve().name.partition(".")[0]) as folder:
-            yield folder.path
-    else:
-        if output.exists() and not output.is_dir():
-            raise UsageError(f"{output} is not a folder. Name another with -o DIR.")
-        for target in (output / name for name in REPORT_FILES):
-            if target.exists() and any(target.samefile(path) for path in inputs):
-                raise UsageError(f"The report would overwrite its input {target}. Name another folder with -o.")
-        if RunFolder(output).holds_results() and not any(output.samefile(path) for path in inputs):
-            raise UsageError(f"{output} holds another run, whose report would be lost. Name another folder with -o.")
-        yield output
-
-
-def _distinct(paths: Sequence[Path]) -> list[Path]:
+def distinct_inputs(paths: Sequence[Path]) -> list[Path]:
     """A file that is named twice is read once, and run.json stands for its folder."""
     found: dict[Path, Path] = {}
     for given in paths:
@@ -77,3 +56,9 @@ def _exported(report: Path, settings: ProfileSettings) -> list[Export]:
             except UsageError as error:
                 raise UsageError(str(error).replace(str(page), str(report))) from error
         return exports
+
+
+def read_side(path: Path, decimal: DecimalMark | None, settings: ProfileSettings) -> StoredRun | Profile:
+    if path.is_dir() or (path.name == "run.json" and path.exists()):
+        return RunFolder(path if path.is_dir() else path.parent).read()
+    return Profile(str(path), [export for _, export in read_inputs([path], decimal, settings).programs])

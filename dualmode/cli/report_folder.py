@@ -1,0 +1,30 @@
+"""Where `dualmode report` may write."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from dualmode.cli.inputs import distinct_inputs
+from dualmode.errors import UsageError
+from dualmode.runs.folder import REPORT_FILES, RunFolder
+from dualmode.runs.lock import locked_run_folder
+
+
+@contextmanager
+def report_folder(paths: Sequence[Path], output: Path | None) -> Iterator[Path]:
+    """Refuses a folder in which the report would replace an input, or another run's report."""
+    inputs = distinct_inputs(paths)
+    if output is None and len(inputs) == 1 and inputs[0].is_dir():
+        yield inputs[0]
+    elif output is None:
+        with locked_run_folder(None, inputs[0].resolve().name.partition(".")[0]) as folder:
+            yield folder.path
+    else:
+        if output.exists() and not output.is_dir():
+            raise UsageError(f"{output} is not a folder. Name another with -o DIR.")
+        for target in (output / name for name in REPORT_FILES):
+            if target.exists() and any(target.samefile(path) for path in inputs):
+                raise UsageError(f"The report would overwrite its input {target}. Name another folder with -o.")
+        if RunFolder(output).holds_results() and not any(output.samefile(path) for path in inputs):
+            raise UsageError(f"{output} holds another run, whose report would be lost. Name another folder with -o.")
+        yield output
