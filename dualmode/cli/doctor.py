@@ -1,7 +1,6 @@
 """`dualmode doctor`"""
 
 import dataclasses
-import json
 from typing import Annotated
 
 import typer
@@ -23,19 +22,20 @@ def command(
     from rich.table import Column, Table
     from rich.text import Text
 
+    from dualmode.cli.output import print_result
     from dualmode.doctor.examination import examine
     from dualmode.runs.settings import ProfileSettings
 
     with Console(stderr=True).status("Trying each part"):
         findings = examine(ProfileSettings(ncu_path=ncu, nsys_path=nsys), timeout)
     if as_json:
-        print(json.dumps([dataclasses.asdict(finding) for finding in findings], indent=2))
+        print_result([dataclasses.asdict(finding) for finding in findings], "")
     else:
         table = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
         for finding in findings:
             needed = f"\nNeeded for {finding.needed_for}." if finding.status == "failed" else ""
             status = Text(finding.status, _COLOURS[finding.status])
             table.add_row(finding.name, status, Text.assemble(finding.detail, (needed, "dim")))
-        Console().print(table)
+        print_result(table, "")
     if any(finding.required and finding.status != "ok" for finding in findings):
         raise typer.Exit(MachineError.exit_status)
