@@ -116,7 +116,7 @@ class RunFolder:
     def read(self) -> StoredRun:
         manifest = self.read_manifest()
         for part in (self.path / "cases", self.path / "profiles", *self.path.glob("profiles/*/")):
-            if part.is_dir() and not os.access(part, os.R_OK | os.X_OK):  # or its files would pass for absent
+            if part.exists() and not os.access(part, os.R_OK | os.X_OK):  # or its files would pass for absent
                 raise UsageError(f"Cannot read {part}: Permission denied.")
         cases = tuple(record for spec in manifest.cases if (record := self.read_case(spec)))
         return StoredRun(self.path, manifest, cases, self.read_profiles())

@@ -1,31 +1,37 @@
 """Whether a run may go on: its later cases must be comparable with its earlier ones."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from msgspec.structs import asdict
 
 from dualmode.errors import UsageError
-from dualmode.runs.folder import RunFolder, StoredRun
+from dualmode.runs.folder import RunFolder
+from dualmode.runs.records import Manifest, ProfileRecord
 from dualmode.sweep.request import Request
 
 
 def reopen(folder: RunFolder, request: Request) -> tuple[str, ...]:
     """Checks the request against the run, clears away what holds no result, and returns the run's GPU models."""
-    run = folder.read()
-    if changes := list(dict.fromkeys(_changes(run, request))):
+    manifest, profiles = folder.read_manifest(), folder.read_profiles()
+    records = [profile.record for profile in profiles]
+    if changes := list(dict.fromkeys(_changes(manifest, records, request))):
         raise UsageError(
             f"Cannot resume {folder.path}: {'; '.join(changes)}. Undo that, or start a new run in another folder."
         )
-    for profile in run.profiles:
+    # One case at a time, since a sweep may have thousands.
+    timed_on = (case.machine for case in map(folder.read_case, manifest.cases) if case)
+    machines = chain([manifest.machine], timed_on, (record.machine for record in records))
+    models = {machine.device.name for machine in machines if machine}
+    for profile in profiles:
         if profile.record.purpose in request.stages and profile.record.empty:
             shutil.rmtree(profile.folder, ignore_errors=True)
-    return tuple(sorted({machine.device.name for machine in run.machines}))
+    return tuple(sorted(models))
 
 
-def _changes(run: StoredRun, request: Request) -> Iterator[str]:
+def _changes(manifest: Manifest, records: Sequence[ProfileRecord], request: Request) -> Iterator[str]:
     """A profiler's settings bind only once it has results, so that a failed try can be made with other ones."""
-    manifest = run.manifest
     before, now = ({info.name: info.source_hash for info in side.workloads} for side in (manifest, request))
     if before.keys() != now.keys():
         yield f"the workload changed from {', '.join(before) or 'none'} to {', '.join(now)}"
@@ -36,7 +42,7 @@ def _changes(run: StoredRun, request: Request) -> Iterator[str]:
     if old != new:
         yield f"the cases changed ({len(new - old)} added, {len(old - new)} removed)"
     yield from _changed_settings(asdict(manifest.bench), asdict(request.bench))
-    for record in (profile.record for profile in run.profiles):
+    for record in records:
         if record.purpose in request.stages and record.purpose != "cache" and record.exports:
             yield from _changed_settings(*(s.collected_by(record.tool) for s in (record.settings, request.profile)))
 

@@ -164,5 +164,7 @@ def test_a_record_that_cannot_be_written_ends_the_command_and_blames_no_case(fol
     (folder / "cases").touch()
     with pytest.raises(MachineError, match=r"Cannot write .*cases"):
         execute(asked)
+    with pytest.raises(UsageError, match=r"Cannot read .*cases"):
+        RunFolder(folder).read()
     (folder / "cases").unlink()
     assert statuses(execute(asked)) == [["ok"], ["ok"]]
