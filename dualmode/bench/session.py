@@ -136,7 +136,6 @@ class Session:
 
         fastest_us = min(statistics.median(result.samples.time_us) for result in timed.values())
         floor_us = self._floor_us(timer) if fastest_us < FLOOR_MATTERS_BELOW_US else None
-        device = self._gpu.device
         for (name, regime), result in timed.items():
             evidence = Evidence(
                 timed=result,
@@ -144,7 +143,7 @@ class Session:
                 timer=timer,
                 plan=plan,
                 work=self._work,
-                device=device,
+                device=self._gpu.device,
                 settings=self._settings,
                 host_us=self._trials[name].host_us,
                 floor_us=floor_us,

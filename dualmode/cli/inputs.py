@@ -59,6 +59,7 @@ def _exported(report: Path, settings: ProfileSettings) -> list[Export]:
 
 
 def read_side(path: Path, decimal: DecimalMark | None, settings: ProfileSettings) -> StoredRun | Profile:
-    if path.is_dir() or (path.name == "run.json" and path.exists()):
-        return RunFolder(path if path.is_dir() else path.parent).read()
+    (path,) = distinct_inputs([path])
+    if path.is_dir():
+        return RunFolder(path).read()
     return Profile(str(path), [export for _, export in read_inputs([path], decimal, settings).programs])

@@ -55,4 +55,6 @@ def function_name(kernel: str) -> str:
 
 def gpu_name(device: object) -> str | None:
     """From "NVIDIA H200 (0)"; a bare index names nothing."""
-    return re.sub(r"^\d+$| \(\d+\)$", "", device) or None if isinstance(device, str) else None
+    if not isinstance(device, str):
+        return None
+    return re.sub(r"^\d+$| \(\d+\)$", "", device) or None

@@ -15,9 +15,10 @@ _CUDA_FILE = re.compile(r"""["']([^"'\n]+\.(?:cu|cuh|h|hpp))["']""")
 
 def with_source_hash(found: Workload, target: str) -> WorkloadInfo:
     """Hashes the workload's file, the modules it imported from beside it, and the CUDA files that they name."""
-    file = Path(target.rpartition(":")[0] or found.function.__code__.co_filename)
+    users_file = target.rpartition(":")[0]  # empty for a built-in name
+    file = Path(users_file or found.function.__code__.co_filename)
     pending, contents = [file], {}
-    if ":" in target:  # a user's file, not a built-in name
+    if users_file:
         for name, module in list(sys.modules.items()):
             source = getattr(module, "__dict__", {}).get("__file__")
             beside = str(file.parent / name.partition(".")[0])
