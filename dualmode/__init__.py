@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from dualmode.errors import DualmodeError, MachineError, MeasurementError, Skip, UsageError
     from dualmode.gpu.compile import load_cu
     from dualmode.report.results import Results
-    from dualmode.workload.case import Case
-    from dualmode.workload.definition import Shorthand, workload
-    from dualmode.workload.fill import fill
+    from dualmode.workloads.case import Case
+    from dualmode.workloads.definition import Shorthand, workload
+    from dualmode.workloads.fill import fill
 
 __all__ = [
     "Case",
@@ -38,15 +38,10 @@ _HOMES = {
     "errors": ("DualmodeError", "MachineError", "MeasurementError", "Skip", "UsageError"),
     "gpu.compile": ("load_cu",),
     "report.results": ("Results",),
-    "workload.case": ("Case",),
-    "workload.definition": ("Shorthand", "workload"),
-    "workload.fill": ("fill",),
+    "workloads.case": ("Case",),
+    "workloads.definition": ("Shorthand", "workload"),
+    "workloads.fill": ("fill",),
 }
-
-# Three functions share their names with packages, which Python binds here when it first imports them: that is now.
-for _package in ("bench", "profile", "workload"):
-    importlib.import_module(f"{__name__}.{_package}")
-    globals().pop(_package, None)
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from dualmode.bench.measure import measure_case
 from dualmode.errors import MachineError, MeasurementError, Skip, UsageError
 from dualmode.gpu import device_index, open_gpu
 from dualmode.report.results import Results
@@ -17,9 +16,10 @@ from dualmode.runs.names import case_id
 from dualmode.runs.records import CaseSpec, Math, Note, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, CacheChoice, ProfileSettings, RegimeChoice, TimerChoice, Tool
 from dualmode.sweep.gpu_lock import gpu_lock
-from dualmode.workload.case import Case, Function
-from dualmode.workload.definition import Workload
-from dualmode.workload.operands import leaves
+from dualmode.timing.measure import measure_case
+from dualmode.workloads.buffers.operands import leaves
+from dualmode.workloads.case import Case, Function
+from dualmode.workloads.definition import Workload
 
 Runnable = Function | Mapping[str, Function] | Case
 
@@ -106,10 +106,10 @@ def profile(
 
     The callable and its arrays are pickled to a worker that the profiler starts, so your script does not run again.
     """
+    from dualmode.results.status import exit_status
     from dualmode.sweep.execute import execute
     from dualmode.sweep.request import Request
-    from dualmode.sweep.status import exit_status
-    from dualmode.workload.parcel import pack
+    from dualmode.workloads.loading.parcel import pack
 
     if tool not in ("ncu", "nsys"):
         raise UsageError(f"tool cannot be {tool!r}. Valid: ncu, nsys.")

@@ -17,7 +17,7 @@ from typing import Any
 
 from accuracy_methods import CASES, LAUNCHES
 
-from dualmode.profile.tools import find_tool
+from dualmode.exports.tools import find_tool
 from dualmode.runs.settings import ProfileSettings
 
 PROCESSES = 5

@@ -31,7 +31,7 @@ sys.path.insert(0, str(HERE.parent))
 import dualmode as dm  # noqa: E402
 from dualmode.processes import Child  # noqa: E402
 from dualmode.runs.folder import write_whole  # noqa: E402
-from dualmode.workload.definition import Workload  # noqa: E402
+from dualmode.workloads.definition import Workload  # noqa: E402
 
 Result = dict[str, Any]
 Kernel = tuple[Workload, dict[str, Any]]

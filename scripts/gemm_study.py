@@ -20,8 +20,8 @@ from typing import Any
 import pandas as pd
 
 import dualmode as dm
-from dualmode.analysis.depth import fit_depth
-from dualmode.analysis.switches import switch_points
+from dualmode.studies.depth import fit_depth
+from dualmode.studies.switches import switch_points
 from dualmode.suite.gemm import gemm
 from dualmode.suite.matmul import ARITHMETIC
 

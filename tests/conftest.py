@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["tests.results.fixtures", "tests.timing.cases"]
+
 ROOT = Path(__file__).parents[1]
 NSIGHT = ROOT / ".tools" / "nsight"
 
@@ -27,7 +29,7 @@ def has_gpu():
 @functools.cache
 def has_nsight():
     from dualmode.errors import MachineError
-    from dualmode.profile.tools import find_tool
+    from dualmode.exports.tools import find_tool
     from dualmode.runs.settings import ProfileSettings
 
     try:
@@ -50,7 +52,13 @@ NEEDS = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that install, kill or work at scale")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("slow: `scripts/test --slow` runs these too")
     for mark, (present, reason) in NEEDS.items():
         if item.get_closest_marker(mark) and not present():
             if mark in os.environ.get("DUALMODE_TEST_REQUIRE", "").split(","):

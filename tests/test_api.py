@@ -1,4 +1,4 @@
-import importlib
+import pkgutil
 import sys
 
 import numpy as np
@@ -18,9 +18,8 @@ def scale(x, factor):
     launch(50 * factor, lambda: np.multiply(x, factor, out=x))
 
 
-def test_every_public_name_resolves_even_beside_a_package_of_the_same_name():
-    for package in ("bench.measure", "profile.iteration", "workload.case"):
-        importlib.import_module(f"dualmode.{package}")
+def test_no_package_hides_a_public_name():
+    assert not {module.name for module in pkgutil.iter_modules(dm.__path__)} & set(dm.__all__)
     assert all(callable(getattr(dm, name)) for name in dm.__all__ if name != "__version__")
 
 

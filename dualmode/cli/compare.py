@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dualmode.cli.options import DecimalMark, Json, NcuPath, NsysPath, percent
+from dualmode.cli.options import DecimalOption, Json, NcuPath, NsysPath, percent
 
 
 def command(
@@ -24,16 +24,16 @@ def command(
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown, for a pull request.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML, a test for each row.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one self-contained HTML file.")] = None,
-    decimal: DecimalMark = None,
+    decimal: DecimalOption = None,
     ncu: NcuPath = None,
     nsys: NsysPath = None,
 ) -> None:
     """Compare two runs or profiles, and say why. Exits 1 on a regression or a new failure. Needs no GPU."""
     limits = {"threshold": percent(threshold)} | ({} if allowance is None else {"allowance": percent(allowance)})
 
-    from dualmode.analysis.comparison.compare import compare
     from dualmode.cli.compare_outputs import check_outputs, show_comparison, write_outputs
     from dualmode.cli.inputs import read_side
+    from dualmode.comparison.compare import compare
     from dualmode.runs.settings import ProfileSettings
 
     outputs = {name: path for name, path in (("markdown", markdown), ("junit", junit), ("html", html)) if path}

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from dualmode.analysis.comparison.rows import Comparison
 from dualmode.cli.output import print_result
+from dualmode.comparison.model import Comparison
 from dualmode.errors import MachineError, UsageError
 from dualmode.report.comparison.html import render_html
 from dualmode.report.comparison.junit import render_junit

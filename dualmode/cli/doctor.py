@@ -27,15 +27,15 @@ def command(
     from dualmode.runs.settings import ProfileSettings
 
     with Console(stderr=True).status("Trying each part"):
-        findings = examine(ProfileSettings(ncu_path=ncu, nsys_path=nsys), timeout)
+        results = examine(ProfileSettings(ncu_path=ncu, nsys_path=nsys), timeout)
     if as_json:
-        print_result([dataclasses.asdict(finding) for finding in findings], "")
+        print_result([dataclasses.asdict(result) for result in results], "")
     else:
         table = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-        for finding in findings:
-            needed = f"\nNeeded for {finding.needed_for}." if finding.status == "failed" else ""
-            status = Text(finding.status, _COLOURS[finding.status])
-            table.add_row(finding.name, status, Text.assemble(finding.detail, (needed, "dim")))
+        for result in results:
+            needed = f"\nNeeded for {result.needed_for}." if result.status == "failed" else ""
+            status = Text(result.status, _COLOURS[result.status])
+            table.add_row(result.name, status, Text.assemble(result.detail, (needed, "dim")))
         print_result(table, "")
-    if any(finding.required and finding.status != "ok" for finding in findings):
+    if any(result.required and result.status != "ok" for result in results):
         raise typer.Exit(MachineError.exit_status)

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dualmode.analysis.comparison.profiles import Profile
-from dualmode.analysis.merge import Merged, merge_runs
+from dualmode.comparison.programs import Profile
 from dualmode.errors import UsageError
 from dualmode.exports import Export, read_export
 from dualmode.exports.model import DecimalMark
-from dualmode.profile.export import export_report, report_tool
+from dualmode.exports.reports import export_report, report_tool
+from dualmode.results.model import RunSet, merge_runs
 from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.settings import ProfileSettings
 
 
-def read_inputs(paths: Sequence[Path], decimal: DecimalMark | None, settings: ProfileSettings) -> Merged:
+def read_inputs(paths: Sequence[Path], decimal: DecimalMark | None, settings: ProfileSettings) -> RunSet:
     runs, exports = [], []
     for path in distinct_inputs(paths):
         if path.is_dir():

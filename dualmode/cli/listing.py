@@ -19,8 +19,8 @@ def command(
     from rich.console import Console
 
     from dualmode.cli.sweeping import select
-    from dualmode.report.listing import case_records, render_cases, render_workloads, workload_records
-    from dualmode.workload.target import built_in_names, describe
+    from dualmode.report.terminal.listing import case_records, render_cases, render_workloads, workload_records
+    from dualmode.workloads.loading.target import built_in_names, describe
 
     if targets:
         workloads, cases = select(targets, selection)

@@ -15,7 +15,7 @@ from dualmode.errors import UsageError
 
 Targets = Annotated[list[str], Argument(metavar="TARGET...", help="A built-in workload, or file.py[:workload].")]
 Json = Annotated[bool, Option("--json", help="Print a JSON array of flat records instead of a table.")]
-DecimalMark = Annotated[
+DecimalOption = Annotated[
     Literal["point", "comma"] | None, Option(help="The decimal mark of a CSV file that does not show it.")
 ]
 NcuPath = Annotated[str | None, Option("--ncu", metavar="PATH", help="Nsight Compute's ncu, if it is not found.")]
@@ -47,7 +47,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Data:
+class DataOptions:
     """What both modes launch on."""
 
     cache: Annotated[Literal["cold", "warm"], Option(help="Rotate buffers past the L2, or reuse one set.")] = "cold"
@@ -57,7 +57,7 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Timing:
+class TimingOptions:
     """Benchmark mode's own."""
 
     iterations: Annotated[
@@ -83,7 +83,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Counters:
+class ProfilerOptions:
     """What ncu collects, and further arguments for both profilers."""
 
     ncu: NcuPath = None

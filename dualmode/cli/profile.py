@@ -13,11 +13,11 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from dualmode.cli.options import Counters, Data, Placement, Selection, Timing, grouped
+from dualmode.cli.options import DataOptions, Placement, ProfilerOptions, Selection, TimingOptions, grouped
 from dualmode.errors import UsageError
 
 if TYPE_CHECKING:
-    from dualmode.profile.program import Program
+    from dualmode.profiling.program import ProgramRequest
 
 _PROGRAM = "dualmode.program"
 _NEED_WORKLOAD = ("param", "shapes", "fill", "seed", "warmup", "resume", "devices", "slurm")
@@ -47,7 +47,7 @@ SETTINGS = {"cls": _TwoForms}
 
 
 @dataclass(frozen=True)
-class Launches:
+class LaunchOptions:
     """Which of them are profiled."""
 
     from_start: Annotated[
@@ -70,10 +70,10 @@ def command(
         list[str] | None, Argument(metavar="TARGET", help="A built-in workload, or file.py[:workload].")
     ] = None,
     tool: Annotated[Literal["ncu", "nsys"], Option(help="ncu for counters, nsys for a timeline.")] = "ncu",
-    launches: Launches,
-    counters: Counters,
+    launches: LaunchOptions,
+    counters: ProfilerOptions,
     selection: Selection,
-    data: Data,
+    data: DataOptions,
     placement: Placement,
 ) -> None:
     """Profile one iteration of a workload, or any program, and name the bottlenecks.
@@ -98,24 +98,24 @@ def command(
     if targets:
         _refuse(ctx, given, _NEED_PROGRAM, "a program after --: a workload has one iteration of each case profiled")
         stage: Literal["counters", "trace"] = "counters" if tool == "ncu" else "trace"
-        sweep((stage,), targets, selection, placement, bench_settings(data, Timing()), settings)
+        sweep((stage,), targets, selection, placement, bench_settings(data, TimingOptions()), settings)
     else:
-        from dualmode.profile.program import Program
+        from dualmode.profiling.program import ProgramRequest
 
         _refuse(ctx, given, [name for name in given if name.startswith(_NEED_WORKLOAD)], "a workload, not a program")
-        program = Program(
+        program = ProgramRequest(
             command=words or (), tool=tool, settings=settings, cache=data.cache, timeout_s=placement.timeout
         )
         _profile_program(program, placement)
 
 
-def _profile_program(program: "Program", placement: Placement) -> None:
+def _profile_program(program: "ProgramRequest", placement: Placement) -> None:
     from rich.console import Console
 
-    from dualmode.analysis.merge import merge
     from dualmode.cli.output import show
-    from dualmode.profile.program import profile_program
+    from dualmode.profiling.program import profile_program
     from dualmode.report.files import write_report
+    from dualmode.results.model import merge
     from dualmode.runs.lock import locked_run_folder
 
     with locked_run_folder(placement.output, Path(program.command[0]).name) as folder:

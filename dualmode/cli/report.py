@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dualmode.cli.options import DecimalMark, Json, NcuPath, NsysPath
+from dualmode.cli.options import DecimalOption, Json, NcuPath, NsysPath
 from dualmode.errors import MeasurementError
 
 
@@ -29,7 +29,7 @@ def command(
         ),
     ] = None,
     as_json: Json = False,
-    decimal: DecimalMark = None,
+    decimal: DecimalOption = None,
     ncu: NcuPath = None,
     nsys: NsysPath = None,
 ) -> None:

@@ -1,11 +1,16 @@
 """`dualmode run`"""
 
-from dualmode.cli.options import Counters, Data, Placement, Selection, Targets, Timing, grouped
+from dualmode.cli.options import DataOptions, Placement, ProfilerOptions, Selection, Targets, TimingOptions, grouped
 
 
 @grouped
 def command(
-    targets: Targets, selection: Selection, data: Data, timing: Timing, counters: Counters, placement: Placement
+    targets: Targets,
+    selection: Selection,
+    data: DataOptions,
+    timing: TimingOptions,
+    counters: ProfilerOptions,
+    placement: Placement,
 ) -> None:
     """Time a workload, profile it under ncu and nsys, and write one report."""
     from dualmode.cli.sweeping import bench_settings, profile_settings, sweep

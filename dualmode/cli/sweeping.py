@@ -7,14 +7,14 @@ from typing import Any
 
 import typer
 
-from dualmode.cli.options import Counters, Data, Placement, Selection, Timing, percent
+from dualmode.cli.options import DataOptions, Placement, ProfilerOptions, Selection, TimingOptions, percent
 from dualmode.cli.progress import progress
 from dualmode.errors import MachineError, UsageError
 from dualmode.runs.records import CaseSpec, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, ProfileSettings
 from dualmode.sweep.request import Request, SlurmOptions, Stage
-from dualmode.workload.axes import expand_cases
-from dualmode.workload.target import describe
+from dualmode.workloads.axes.expansion import expand_cases
+from dualmode.workloads.loading.target import describe
 
 
 def select(targets: Sequence[str], selection: Selection) -> tuple[tuple[WorkloadInfo, ...], tuple[CaseSpec, ...]]:
@@ -25,7 +25,7 @@ def select(targets: Sequence[str], selection: Selection) -> tuple[tuple[Workload
     return workloads, expansion.cases
 
 
-def bench_settings(data: Data, timing: Timing) -> BenchSettings:
+def bench_settings(data: DataOptions, timing: TimingOptions) -> BenchSettings:
     return BenchSettings(
         cache=data.cache,
         fill=data.fill,
@@ -43,7 +43,7 @@ def bench_settings(data: Data, timing: Timing) -> BenchSettings:
     )
 
 
-def profile_settings(counters: Counters, **more: Any) -> ProfileSettings:
+def profile_settings(counters: ProfilerOptions, **more: Any) -> ProfileSettings:
     """`more` are the fields that only `profile` has options for."""
     return ProfileSettings(
         ncu_path=counters.ncu,
@@ -67,8 +67,8 @@ def sweep(
     profile: ProfileSettings,
 ) -> None:
     """Runs the stages, writes the report, prints the table and exits with the run's status."""
+    from dualmode.results.status import exit_status
     from dualmode.sweep.execute import execute
-    from dualmode.sweep.status import exit_status
 
     workloads, cases = select(targets, selection)
     request = Request(
@@ -92,9 +92,9 @@ def sweep(
         causes = dict.fromkeys(str(note) for profile in run.profiles for note in profile.record.notes)
         raise MachineError("\n".join([*causes, f"The profiler's own files are in {run.profiles[0].folder}."]))
 
-    from dualmode.analysis.merge import merge
     from dualmode.cli.output import show
     from dualmode.report.files import write_report
+    from dualmode.results.model import merge
 
     assert run.path
     merged = merge(run)

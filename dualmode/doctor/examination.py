@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from dualmode import processes
 from dualmode.doctor.probes import FAILURE_MARK
 from dualmode.errors import DualmodeError
-from dualmode.profile.session import ProfilerSession
-from dualmode.profile.tools import find_tool
+from dualmode.exports.tools import find_tool
+from dualmode.profiling.session import ProfilerSession
 from dualmode.runs.settings import ProfileSettings, Tool
 
-Status = Literal["ok", "failed", "untried"]
+ProbeStatus = Literal["ok", "failed", "untried"]
 
 _COUNTER = "smsp__inst_executed.sum"  # a real counter, so it needs the permission, and every architecture has it
 _ANY_GPU_WORK = "bench, profile and run"
@@ -32,70 +32,70 @@ _NEEDED_FOR = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class ProbeResult:
     """`detail` is what was found, or the cause and the cure. `required` says whether benchmark mode needs it."""
 
     name: str
-    status: Status
+    status: ProbeStatus
     detail: str
     needed_for: str
     required: bool
 
 
-def examine(settings: ProfileSettings, timeout_s: float) -> list[Finding]:
+def examine(settings: ProfileSettings, timeout_s: float) -> list[ProbeResult]:
     """`timeout_s` is for each probe."""
     processes.check_timeout(timeout_s)
     with ThreadPoolExecutor() as pool:
         beside = pool.map(lambda name: _probe(name, timeout_s), ("nvml", "nvcc"))
         chain = [_probe("driver", timeout_s)]
         for name in ("gpu", "cupy"):
-            broken = next((finding.name for finding in chain if finding.status == "failed"), None)
-            chain.append(_finding(name, "untried", f"Mend {broken} first.") if broken else _probe(name, timeout_s))
+            broken = next((result.name for result in chain if result.status == "failed"), None)
+            chain.append(_result(name, "untried", f"Mend {broken} first.") if broken else _probe(name, timeout_s))
         profilers = [_profiler(tool, settings, chain[-1].status == "ok", timeout_s) for tool in ("ncu", "nsys")]
         return [*chain, *beside, *profilers]
 
 
-def _finding(name: str, status: Status, detail: str) -> Finding:
-    return Finding(name, status, detail, _NEEDED_FOR[name], _NEEDED_FOR[name] == _ANY_GPU_WORK)
+def _result(name: str, status: ProbeStatus, detail: str) -> ProbeResult:
+    return ProbeResult(name, status, detail, _NEEDED_FOR[name], _NEEDED_FOR[name] == _ANY_GPU_WORK)
 
 
 def _probe_command(name: str) -> list[str]:
     return [*processes.python_module("dualmode.doctor.probes"), name]
 
 
-def _probe(name: str, timeout_s: float) -> Finding:
+def _probe(name: str, timeout_s: float) -> ProbeResult:
     done = processes.run(_probe_command(name), timeout_s)
     if done.status == 0:
-        return _finding(name, "ok", done.stdout.strip().rpartition("\n")[2])
+        return _result(name, "ok", done.stdout.strip().rpartition("\n")[2])
     if done.status is None:
-        return _finding(name, "failed", _no_answer(timeout_s))
+        return _result(name, "failed", _no_answer(timeout_s))
     if FAILURE_MARK in done.stderr:
-        return _finding(name, "failed", done.stderr.partition(FAILURE_MARK)[2].strip())
+        return _result(name, "failed", done.stderr.partition(FAILURE_MARK)[2].strip())
     last_line = done.stderr.strip().rpartition("\n")[2]
     said = f" Its last words: {last_line}" if last_line else ""
     again = " ".join(_probe_command(name))
-    return _finding(name, "failed", f"The probe {processes.describe_status(done.status)}.{said}\nSee all with: {again}")
+    return _result(name, "failed", f"The probe {processes.describe_status(done.status)}.{said}\nSee all with: {again}")
 
 
 def _no_answer(timeout_s: float) -> str:
     return f"No answer in {timeout_s:g} s. If nvidia-smi hangs too, the driver is stuck; if not, raise --timeout."
 
 
-def _profiler(tool: Tool, settings: ProfileSettings, has_gpu: bool, timeout_s: float) -> Finding:
+def _profiler(tool: Tool, settings: ProfileSettings, has_gpu: bool, timeout_s: float) -> ProbeResult:
     try:
         found = find_tool(tool, settings)
         if tool == "ncu" and not has_gpu:
-            status: Status = "untried"
+            status: ProbeStatus = "untried"
             detail = "No counter can be read without a GPU."
         else:
             chosen = replace(settings, **{f"{tool}_path": str(found.path)})
             status, detail = _trial(tool, chosen, has_gpu, timeout_s)
     except DualmodeError as error:
-        return _finding(tool, "failed", str(error))
-    return _finding(tool, status, " ".join([f"{found.version} at {found.path}.", detail, *found.passed_over]))
+        return _result(tool, "failed", str(error))
+    return _result(tool, status, " ".join([f"{found.version} at {found.path}.", detail, *found.passed_over]))
 
 
-def _trial(tool: Tool, settings: ProfileSettings, has_gpu: bool, timeout_s: float) -> tuple[Status, str]:
+def _trial(tool: Tool, settings: ProfileSettings, has_gpu: bool, timeout_s: float) -> tuple[ProbeStatus, str]:
     """Without a GPU nsys can still show that it writes a report, which is the step that usually fails."""
     command = _probe_command("cupy") if has_gpu else [sys.executable, "-I", "-S", "-c", ""]
     settings = replace(settings, metrics=(_COUNTER,), from_start=not has_gpu)

@@ -2,6 +2,6 @@
 
 from dualmode.exports.model import Export
 from dualmode.exports.profiles import combine
-from dualmode.exports.read import read_export
+from dualmode.exports.tables.read import read_export
 
 __all__ = ["Export", "combine", "read_export"]

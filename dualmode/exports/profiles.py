@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from dualmode.exports.join_ncu import join_ncu
-from dualmode.exports.join_nsys import join_nsys
 from dualmode.exports.model import Export
-from dualmode.exports.nsys import COUNTED_FOR_EACH_RANGE
+from dualmode.exports.ncu.join import join_ncu
+from dualmode.exports.nsys.join import join_nsys
+from dualmode.exports.nsys.stats import COUNTED_FOR_EACH_RANGE
 from dualmode.runs.settings import Tool
 
 # Each takes one tool's exports and returns, for each profile among them, its members, best first, and their union.

@@ -10,14 +10,14 @@ import cupy
 import msgspec
 import nvtx
 
-from dualmode.gpu.arrays import CudaArrays
-from dualmode.gpu.clock import spinning_clock_mhz
+from dualmode.gpu.arrays.libraries import active_torch, made_current
+from dualmode.gpu.arrays.operations import CudaArrays
 from dualmode.gpu.compile import load_cu
 from dualmode.gpu.driver import call, cu, read_device
-from dualmode.gpu.libraries import active_torch, made_current
 from dualmode.gpu.nvml import Nvml
-from dualmode.gpu.spare_context import SpareContext
-from dualmode.gpu.timers import Timers
+from dualmode.gpu.timers.clock import spinning_clock_mhz
+from dualmode.gpu.timers.events import Timers
+from dualmode.gpu.timers.spare_context import SpareContext
 from dualmode.gpu.versions import software_versions
 from dualmode.runs.names import NVTX_DOMAIN
 from dualmode.runs.records import Machine
@@ -32,7 +32,7 @@ class CudaGpu:
         nvml = Nvml(device.uuid)
         self.device = msgspec.structs.replace(device, power_limit_w=nvml.power_limit_w())
         self._driver = {"driver": version} if (version := nvml.driver_version()) else {}
-        self._kernels = load_cu("timing.cu")
+        self._kernels = load_cu("timers/timing.cu")
         with self._stream:
             timers = Timers(self._stream, self._kernels)
         self.arrays = CudaArrays(device.sm_count)

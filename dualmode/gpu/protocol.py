@@ -11,7 +11,7 @@ from dualmode.runs.records import Device, Machine, Telemetry
 from dualmode.runs.settings import Fill, Timer
 
 Array = Any
-Launch = Callable[[], object]
+Enqueue = Callable[[], object]
 
 INSPECTED_LAUNCHES = 16
 ALIGNMENT = 512
@@ -56,7 +56,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Difference:
+class Mismatch:
     """A result against its reference. Errors are as in `Check.error`; equal infinities and NaNs are no error.
 
     `nans` and `zeros` count the result's own elements.
@@ -105,7 +105,7 @@ class Arrays(Protocol):
     def same(self, first: Array, second: Array) -> bool:
         """Bit for bit."""
 
-    def difference(self, result: Array, reference: Array, tolerance: float, floor: float) -> Difference:
+    def difference(self, result: Array, reference: Array, tolerance: float, floor: float) -> Mismatch:
         """An absolute error up to `floor` counts as none."""
 
 
@@ -173,13 +173,13 @@ class Gpu(Protocol):
     def healthy(self) -> bool:
         """False once a fault has spoilt the context, which only a new process mends."""
 
-    def record(self, launch: Launch, launches: int, timer: Timer) -> AbstractContextManager[Block]:
+    def record(self, launch: Enqueue, launches: int, timer: Timer) -> AbstractContextManager[Block]:
         """A block of `launches` calls. Raises TimerRefusedError, here or from `time`, and never waits without limit."""
 
     def time(self, blocks: Sequence[Block]) -> list[Timing]:
         """Runs the blocks back to back and waits for them."""
 
-    def unseen_us(self, launch: Launch, launches: int, timer: Timer) -> float | None:
+    def unseen_us(self, launch: Enqueue, launches: int, timer: Timer) -> float | None:
         """GPU time that those calls spend on streams which `timer` would miss; None where that cannot be told."""
 
     def switch_context(self) -> None:

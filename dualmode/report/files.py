@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from dualmode.analysis.merge import Merged
-from dualmode.report.escaping import csv_text, printable
 from dualmode.report.html.page import render_page
+from dualmode.results.model import RunSet
 from dualmode.runs.folder import REPORT_FILES
 from dualmode.runs.writing import write_whole
+from dualmode.text.escaping import csv_text, printable
 
 
-def write_report(merged: Merged, folder: Path) -> Path:
+def write_report(merged: RunSet, folder: Path) -> Path:
     """Returns the path of report.html. The same run gives the same bytes, wherever its folder lies."""
     cases, kernels, page = (folder / name for name in REPORT_FILES)
     write_whole(cases, _csv(merged.cases))

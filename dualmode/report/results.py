@@ -13,7 +13,7 @@ from dualmode.runs.records import Note
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dualmode.analysis.merge import Merged
+    from dualmode.results.model import RunSet
 
 
 class Results:
@@ -64,7 +64,7 @@ class Results:
 
     def samples(self) -> "pd.DataFrame":
         """A row for each timed block. Its index is that of its row in `to_frame()`."""
-        from dualmode.analysis.sample_frame import sample_frame
+        from dualmode.report.frames.samples import sample_frame
 
         return sample_frame(self._merged.rows, self._merged.cases)
 
@@ -75,14 +75,14 @@ class Results:
         return write_report(self._merged, Path(folder).expanduser())
 
     @cached_property
-    def _merged(self) -> "Merged":
-        from dualmode.analysis.merge import merge
+    def _merged(self) -> "RunSet":
+        from dualmode.results.model import merge
 
         return merge(self._run)
 
     def __repr__(self) -> str:
-        from dualmode.report.plain import plain_text
-        from dualmode.report.terminal import render, render_notes
+        from dualmode.report.terminal.plain import plain_text
+        from dualmode.report.terminal.report import render, render_notes
 
         return "\n\n".join(filter(None, (plain_text(part(self._merged)) for part in (render, render_notes))))
 

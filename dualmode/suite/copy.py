@@ -3,9 +3,9 @@
 from dualmode.errors import UsageError
 from dualmode.gpu.compile import load_cu
 from dualmode.gpu.protocol import Array
-from dualmode.workload.case import Case
-from dualmode.workload.definition import workload
-from dualmode.workload.fill import fill
+from dualmode.workloads.case import Case
+from dualmode.workloads.definition import workload
+from dualmode.workloads.fill import fill
 
 _KERNELS = load_cu("copy.cu")
 _THREADS = 256

@@ -24,7 +24,7 @@ _REQUIREMENTS = {
 }
 
 
-class _Library:
+class _Cublas:
     """One handle for each library and one workspace for each GPU, kept for the life of the process."""
 
     def __init__(self) -> None:
@@ -54,8 +54,8 @@ class _Library:
 
 
 @cache
-def _library_of(device: int) -> _Library:
-    return _Library()
+def _library_of(device: int) -> _Cublas:
+    return _Cublas()
 
 
 class _Call:

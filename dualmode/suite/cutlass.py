@@ -18,10 +18,10 @@ from dualmode.gpu.compile.toolkit import package_folders
 from dualmode.gpu.protocol import Array
 from dualmode.suite.matmul import InType, OutType, Problem, Resources, Transpose, Variant, require_gpu, sizes
 from dualmode.suite.matmul_case import matmul_case
-from dualmode.workload.case import Case
-from dualmode.workload.definition import workload
+from dualmode.workloads.case import Case
+from dualmode.workloads.definition import workload
 
-Shape = tuple[int, int, int]
+Extents = tuple[int, int, int]
 Macros = tuple[tuple[str, object], ...]
 
 _WIDEST_BYTES = 16
@@ -41,9 +41,9 @@ class _Core:
     """The instruction for a type, and the tiles that `auto` stands for."""
 
     accumulator: str
-    instruction: Shape
-    tile: Shape
-    warp_tile: Shape
+    instruction: Extents
+    tile: Extents
+    warp_tile: Extents
     widest: int
 
 
@@ -187,7 +187,7 @@ def macros(problem: Problem, tuning: Tuning) -> Macros:
     )
 
 
-def _shape(axis: str, text: str, default: Shape) -> Shape:
+def _shape(axis: str, text: str, default: Extents) -> Extents:
     if text == "auto":
         return default
     if not (match := re.fullmatch(r"([1-9]\d*)[x×]([1-9]\d*)(?:[x×]([1-9]\d*))?", text.lower())):

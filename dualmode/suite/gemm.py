@@ -6,8 +6,8 @@ from typing import Literal
 from dualmode.suite.cublas import cublas_gemm, cublaslt_gemm
 from dualmode.suite.matmul import InType, OutType, Problem, Transpose, sizes
 from dualmode.suite.matmul_case import matmul_case
-from dualmode.workload.case import Case
-from dualmode.workload.definition import workload
+from dualmode.workloads.case import Case
+from dualmode.workloads.definition import workload
 
 _APIS = {"cublas": cublas_gemm, "cublaslt": cublaslt_gemm}
 

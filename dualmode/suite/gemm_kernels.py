@@ -7,8 +7,8 @@ from dualmode.suite.cutlass import Tuning, compile_all, cutlass_variant
 from dualmode.suite.matmul import InType, OutType, Problem, Transpose, sizes
 from dualmode.suite.matmul_case import matmul_case
 from dualmode.suite.wmma import KERNELS, wmma_variant
-from dualmode.workload.case import Case
-from dualmode.workload.definition import workload
+from dualmode.workloads.case import Case
+from dualmode.workloads.definition import workload
 
 
 @workload(size=sizes(1024, 4096))

@@ -6,8 +6,8 @@ from typing import Literal
 from dualmode.suite.cublas import cublas_gemm, cublas_gemv
 from dualmode.suite.matmul import Problem, Transpose
 from dualmode.suite.matmul_case import matmul_case
-from dualmode.workload.case import Case
-from dualmode.workload.definition import Shorthand, workload
+from dualmode.workloads.case import Case
+from dualmode.workloads.definition import Shorthand, workload
 
 
 @workload(size=Shorthand(("m", "n"), [1024, 2048, 4096, 8192, 16384]))

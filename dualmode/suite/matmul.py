@@ -8,8 +8,8 @@ from dualmode.dtypes import dtype_of
 from dualmode.errors import Skip, UsageError
 from dualmode.gpu import open_gpu
 from dualmode.runs.records import Math
-from dualmode.workload.case import Function
-from dualmode.workload.definition import Shorthand
+from dualmode.workloads.case import Function
+from dualmode.workloads.definition import Shorthand
 
 InType = Literal["fp64", "fp32", "tf32", "fp16", "fp16-acc16", "bf16", "fp8", "int8"]
 OutType = Literal["auto", "fp64", "fp32", "fp16", "bf16", "fp8", "int32"]

@@ -12,8 +12,8 @@ from dualmode.errors import MachineError, Skip
 from dualmode.gpu.protocol import Array
 from dualmode.suite.matmul import Problem, Resources, Variant, peak_math, require_gpu
 from dualmode.suite.matmul_check import Reference, tolerance_for
-from dualmode.workload.case import Case
-from dualmode.workload.fill import fill
+from dualmode.workloads.case import Case
+from dualmode.workloads.fill import fill
 
 FULL_CHECK_FLOPS = 1 << 36
 FULL_CHECK_ELEMENTS = 1 << 25

@@ -7,8 +7,8 @@ from dualmode.gpu.compile import CudaModule, load_cu
 from dualmode.gpu.protocol import Array
 from dualmode.suite.matmul import InType, OutType, Problem, Resources, Transpose, Variant, sizes
 from dualmode.suite.matmul_case import matmul_case
-from dualmode.workload.case import Case
-from dualmode.workload.definition import workload
+from dualmode.workloads.case import Case
+from dualmode.workloads.definition import workload
 
 KERNELS = {"plain": "wmma_plain", "double-buffered": "wmma_double_buffered"}
 

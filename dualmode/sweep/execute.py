@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import get_args
 
 from dualmode.errors import DualmodeError
-from dualmode.profile.arguments import passed_through
+from dualmode.profiling.arguments import passed_through
 from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.lock import locked_run_folder
 from dualmode.runs.manifest import new_manifest
 from dualmode.runs.records import Machine, Note
 from dualmode.runs.writing import cannot_write
-from dualmode.sweep.cluster import Cluster
-from dualmode.sweep.crew import Crew
-from dualmode.sweep.devices import find_lanes, parse_devices
 from dualmode.sweep.events import Event, Remark, RunStarted
-from dualmode.sweep.plan import Lane
 from dualmode.sweep.request import Request, Stage
 from dualmode.sweep.resume import reopen
-from dualmode.sweep.slurm import run_on_slurm
-from dualmode.sweep.stages import run_stages
+from dualmode.sweep.slurm.array import run_on_slurm
+from dualmode.sweep.slurm.cluster import Cluster
+from dualmode.sweep.supervisor.devices import find_slots, parse_devices
+from dualmode.sweep.supervisor.plan import GpuSlot
+from dualmode.sweep.supervisor.stages import run_stages
+from dualmode.sweep.supervisor.supervisor import Supervisor
 
 
 def execute(request: Request, on_event: Callable[[Event], None] = lambda event: None) -> StoredRun:
@@ -55,13 +55,13 @@ def execute(request: Request, on_event: Callable[[Event], None] = lambda event: 
                 on_event(RunStarted(str(folder.path)))
 
         with _workspace(folder, resumed) as scratch:
-            crew = Crew(request, folder, scratch, gpu_models, on_event, begin)
+            supervisor = Supervisor(request, folder, scratch, gpu_models, on_event, begin)
             if request.slurm:
                 with Cluster(request.slurm, folder.path, scratch) as cluster:
                     begin(None)
-                    run_on_slurm(crew, cluster)
+                    run_on_slurm(supervisor, cluster)
             else:
-                run_stages(crew, find_lanes(crew, indices) if resumed or indices != [0] else [Lane(0)])
+                run_stages(supervisor, find_slots(supervisor, indices) if resumed or indices != [0] else [GpuSlot(0)])
             begin(None)
         return folder.read()
 

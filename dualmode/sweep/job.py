@@ -102,4 +102,4 @@ class Refused(Struct, frozen=True, tag=True):
         return kinds[self.exit_status](self.message)
 
 
-Entry = Started | Opened | Entered | Began | Built | Trying | Faulted | Ended | Done | Refused | Remark
+JournalEntry = Started | Opened | Entered | Began | Built | Trying | Faulted | Ended | Done | Refused | Remark

@@ -1,7 +1,7 @@
 import pytest
 
-from dualmode.analysis.comparison.compare import compare
-from dualmode.analysis.comparison.profiles import Profile
+from dualmode.comparison.compare import compare
+from dualmode.comparison.programs import Profile
 from dualmode.errors import UsageError
 from dualmode.exports import read_export
 from dualmode.report.comparison.text import summarise

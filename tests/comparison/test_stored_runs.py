@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from dualmode.analysis.comparison.compare import compare
+from dualmode.comparison.compare import compare
 from dualmode.errors import UsageError
 from dualmode.runs.records import Axis, Note, Telemetry, WorkloadInfo
 from dualmode.runs.settings import BenchSettings

@@ -6,7 +6,7 @@ import pytest
 
 from dualmode.errors import UsageError
 from dualmode.exports import cells, combine, pages, read_export
-from dualmode.profile.tools import find_tool
+from dualmode.exports.tools import find_tool
 from dualmode.runs.settings import ProfileSettings
 from tests.exports.samples import (
     DATA,

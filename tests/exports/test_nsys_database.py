@@ -8,8 +8,8 @@ import pytest
 
 from dualmode.errors import UsageError
 from dualmode.exports import combine, read_export
-from dualmode.exports.nsys_database import write_timeline
-from dualmode.profile.tools import find_tool
+from dualmode.exports.nsys.database import write_timeline
+from dualmode.exports.tools import find_tool
 from dualmode.runs.settings import ProfileSettings
 from tests.exports.samples import DATA
 

@@ -6,8 +6,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from dualmode.errors import UsageError
-from dualmode.exports import units
-from dualmode.exports.numbers import Doubt, NumberReader, settle
+from dualmode.exports.tables import units
+from dualmode.exports.tables.numbers import Doubt, NumberReader, settle
 from tests.exports.samples import DURATION, OCCUPANCY, READ_BYTES, details, raw
 
 # Group separator, decimal mark, and the sizes of the groups from the right.

@@ -9,7 +9,7 @@ import pytest
 
 from dualmode.errors import MachineError, MeasurementError, UsageError
 from dualmode.gpu.compile import compilers, load_cu, toolkit
-from dualmode.gpu.compile.cache import Source, cached
+from dualmode.gpu.compile.cache import SourceFile, cached
 from dualmode.gpu.compile.host import LoadedHostFunction
 from dualmode.gpu.compile.module import _host_functions
 from dualmode.gpu.compile.ptx import plain_name
@@ -173,13 +173,13 @@ def test_a_file_saved_during_the_build_is_built_again(write):
         path.write_text("new")
         return path.read_bytes()
 
-    cached(Source(path), None, ".bin", build)
+    cached(SourceFile(path), None, ".bin", build)
     path.write_text("old")
-    assert cached(Source(path), None, ".bin", lambda _: path.read_bytes()).read_bytes() == b"old"
+    assert cached(SourceFile(path), None, ".bin", lambda _: path.read_bytes()).read_bytes() == b"old"
 
 
 def test_many_threads_may_build_one_entry(write, cache):
-    source, code = Source(write("")), bytes(range(256)) * 4096
+    source, code = SourceFile(write("")), bytes(range(256)) * 4096
     with ThreadPoolExecutor(8) as pool:
         read = list(pool.map(lambda _: cached(source, None, ".bin", lambda _: code).read_bytes(), range(8)))
     assert read == [code] * 8
@@ -188,7 +188,7 @@ def test_many_threads_may_build_one_entry(write, cache):
 
 def test_an_unusable_cache_folder_does_not_stop_the_build(write, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(write("a file, not a folder")))
-    assert cached(Source(write("", "other.cu")), None, ".bin", lambda _: b"code").read_bytes() == b"code"
+    assert cached(SourceFile(write("", "other.cu")), None, ".bin", lambda _: b"code").read_bytes() == b"code"
 
 
 def test_loading_finds_the_file_beside_the_caller_and_imports_no_cuda_package(write, tmp_path):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import dualmode as dm
-from dualmode.bench.measure import measure_case
 from dualmode.gpu import open_gpu
 from dualmode.runs.records import CaseSpec
 from dualmode.runs.settings import BenchSettings
+from dualmode.timing.measure import measure_case
 
 pytestmark = pytest.mark.gpu
 

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from dualmode.analysis.merge import merge
 from dualmode.report.files import write_report
-from tests.report import runs
+from dualmode.results.model import merge
+from tests.results import runs
 
 pytestmark = pytest.mark.browser
 

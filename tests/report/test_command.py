@@ -8,8 +8,8 @@ from dualmode.cli.app import app
 from dualmode.errors import UsageError
 from dualmode.report.files import write_report
 from dualmode.runs.folder import REPORT_FILES
-from tests.report import runs
-from tests.report.runs import record, spec, write_run
+from tests.results import runs
+from tests.results.runs import record, spec, write_run
 
 EXPORTS = runs.DATA / "exports"
 

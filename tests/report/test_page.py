@@ -2,20 +2,20 @@ import re
 
 import pytest
 
-from dualmode.analysis.merge import merge, merge_runs
 from dualmode.exports import read_export
-from dualmode.report.groups import group_rows
 from dualmode.report.html import sections
+from dualmode.report.html.charts.samples import samples_chart
 from dualmode.report.html.environment import repeat_command
-from dualmode.report.html.lanes import timeline_lanes
 from dualmode.report.html.page import render_page
-from dualmode.report.html.samples_chart import samples_chart
-from dualmode.report.plain import plain_text
-from dualmode.report.terminal import render
+from dualmode.report.terminal.plain import plain_text
+from dualmode.report.terminal.report import render
+from dualmode.results.groups import group_rows
+from dualmode.results.lanes import timeline_lanes
+from dualmode.results.model import merge, merge_runs
 from dualmode.runs.records import Samples, Work
 from dualmode.runs.settings import ProfileSettings
-from tests.report import runs
-from tests.report.runs import measurement, record, spec, write_run
+from tests.results import runs
+from tests.results.runs import measurement, record, spec, write_run
 
 
 def charts(merged):

@@ -8,8 +8,8 @@ from dualmode.report.results import Results
 from dualmode.runs.folder import StoredRun
 from dualmode.runs.records import Note
 from tests.conftest import ROOT
-from tests.report import runs
-from tests.report.runs import add_profile, measurement, record, spec, write_run
+from tests.results import runs
+from tests.results.runs import add_profile, measurement, record, spec, write_run
 
 
 @pytest.fixture

@@ -2,13 +2,13 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
-from dualmode.analysis.merge import merge, merge_runs
 from dualmode.exports import read_export
-from dualmode.report.plain import rendered
-from dualmode.report.terminal import render, render_notes
+from dualmode.report.terminal.plain import rendered
+from dualmode.report.terminal.report import render, render_notes
+from dualmode.results.model import merge, merge_runs
 from dualmode.runs.records import Note, Work
-from tests.report import runs
-from tests.report.runs import add_profile, measurement, record, spec, write_run
+from tests.results import runs
+from tests.results.runs import add_profile, measurement, record, spec, write_run
 
 
 def text(renderable, width=100):

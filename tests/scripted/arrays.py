@@ -3,7 +3,7 @@
 import numpy as np
 
 from dualmode.dtypes import find_dtype
-from dualmode.gpu.protocol import Difference, Layout
+from dualmode.gpu.protocol import Layout, Mismatch
 
 PROMOTED = {"float16": "float32", "float32": "float64", "int8": "int64"}
 
@@ -19,7 +19,7 @@ def bits(array):
 
 class Replicas:
     def __init__(self, arrays, layouts, copies):
-        from dualmode.gpu.groups import overlapping_groups
+        from dualmode.gpu.layout import overlapping_groups
 
         self.originals = arrays
         self.groups = overlapping_groups(layouts)
@@ -93,4 +93,4 @@ class NumpyArrays:
         where = tuple(map(int, wrong[0])) if len(wrong) else None
         there = (where, float(got[where]), float(want[where])) if where else ()
         counts = (got.size, len(wrong), int(np.isnan(got).sum()), int((got == 0).sum()))
-        return Difference(*counts, float(error.max(initial=0)), *there)
+        return Mismatch(*counts, float(error.max(initial=0)), *there)

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 import pytest
 
-from dualmode.bench.measure import measure_case
 from dualmode.errors import Skip, UsageError
 from dualmode.report.results import Results
 from dualmode.runs.folder import StoredRun
@@ -20,7 +19,8 @@ from dualmode.suite.cublas import cublas_gemm
 from dualmode.suite.gemm import gemm
 from dualmode.suite.gemv import gemv
 from dualmode.suite.matmul import Problem
-from dualmode.workload.fill import filling
+from dualmode.timing.measure import measure_case
+from dualmode.workloads.fill import filling
 from tests.scripted.gpu import ScriptedGpu
 from tests.suite import blas
 
@@ -202,7 +202,7 @@ def test_a_kernels_resources_reach_the_report_under_their_own_names(gpu, binding
 
 def test_listing_the_workloads_needs_no_cuda_package():
     program = (
-        "import sys; from dualmode.workload.target import describe\n"
+        "import sys; from dualmode.workloads.loading.target import describe\n"
         f"print(*[describe(name)[0].name for name in {BUILT_IN}], *{{'cupy', 'nvmath', 'cuda'}} & set(sys.modules))"
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 
 from dualmode.errors import DualmodeError
+from dualmode.results.status import exit_status
 from dualmode.runs.names import case_id
 from dualmode.runs.records import CaseSpec, WorkloadInfo
 from dualmode.sweep.execute import execute
 from dualmode.sweep.request import Request
-from dualmode.sweep.status import exit_status
 
 WORKLOADS = Path(__file__).with_name("workloads.py")
 

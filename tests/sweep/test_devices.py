@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from dualmode.errors import MachineError, UsageError
 from dualmode.runs.folder import RunFolder
-from dualmode.sweep.devices import parse_devices
 from dualmode.sweep.events import Remark
 from dualmode.sweep.execute import execute
 from dualmode.sweep.gpu_lock import gpu_lock
 from dualmode.sweep.job import Task
-from dualmode.sweep.plan import Lane, assign
 from dualmode.sweep.request import SlurmOptions
+from dualmode.sweep.supervisor.devices import parse_devices
+from dualmode.sweep.supervisor.plan import GpuSlot, assign
 from tests.scripted.gpu import ScriptedGpu
 from tests.sweep.driver import request, start, statuses, wait_for
 
@@ -69,12 +69,12 @@ def test_a_gpu_that_is_not_there_is_refused_before_any_case(folder, builds, monk
 
 def test_no_gpu_gets_every_large_case():
     tasks = [(Task(spec=spec), None) for spec in request(None, *["small", "large"] * 4).cases]
-    for share in assign(tasks, [Lane(0), Lane(1)]).values():
+    for share in assign(tasks, [GpuSlot(0), GpuSlot(1)]).values():
         assert sorted(task.spec.params["does"] for task in share) == ["large", "large", "small", "small"]
 
 
 def test_a_case_is_profiled_on_its_own_gpu_or_its_model_or_not_at_all():
-    here = [Lane(0, device(0)), Lane(1, device(1)), Lane(2, replace(device(2), name="B200"))]
+    here = [GpuSlot(0, device(0)), GpuSlot(1, device(1)), GpuSlot(2, replace(device(2), name="B200"))]
     timed_on = [device(1), replace(device(7), name="B200"), replace(device(8), name="A100")]
     tasks = [Task(spec=spec) for spec in request(None, "a", "b", "c").cases]
     assert list(assign(list(zip(tasks, timed_on, strict=True)), here).values()) == [[], [tasks[0]], [tasks[1]]]

@@ -3,10 +3,10 @@ import re
 import pytest
 
 from dualmode.errors import MachineError, UsageError
+from dualmode.results.status import exit_status
 from dualmode.runs.settings import BenchSettings
 from dualmode.sweep.events import CaseFinished, Remark, RunStarted, StageStarted
 from dualmode.sweep.execute import execute
-from dualmode.sweep.status import exit_status
 from tests.sweep.driver import request, statuses
 
 

@@ -1,9 +1,9 @@
-from dualmode.sweep.job import Entry, Started
+from dualmode.sweep.job import JournalEntry, Started
 from dualmode.sweep.journal import Journal
 
 
 def test_a_journal_gives_each_whole_entry_once_and_passes_over_a_torn_one(tmp_path):
-    writer, reader = (Journal(tmp_path / "journal", Entry) for _ in range(2))
+    writer, reader = (Journal(tmp_path / "journal", JournalEntry) for _ in range(2))
     assert reader.read() == []
     writer.write(Started(1))
     with writer.path.open("a") as file:

@@ -5,14 +5,15 @@ import pytest
 from msgspec.structs import replace
 
 from dualmode.errors import MachineError, UsageError
-from dualmode.profile import session
+from dualmode.profiling import session
 from dualmode.report.html.environment import describe_environment
+from dualmode.results.status import exit_status
 from dualmode.runs.settings import ProfileSettings
-from dualmode.sweep import profile_stage, watch
 from dualmode.sweep.events import CaseFinished
 from dualmode.sweep.execute import execute
 from dualmode.sweep.gpu_lock import gpu_lock
-from dualmode.sweep.status import exit_status
+from dualmode.sweep.supervisor import monitor as watch
+from dualmode.sweep.supervisor import profile_stage
 from tests.scripted import profilers
 from tests.scripted.gpu import ScriptedGpu
 from tests.sweep.driver import request, start, statuses

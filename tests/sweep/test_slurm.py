@@ -11,10 +11,10 @@ import pytest
 from dualmode.errors import MachineError, UsageError
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.settings import ProfileSettings
-from dualmode.sweep import slurm
 from dualmode.sweep.events import CaseFinished, CaseStarted, Remark, StageStarted
 from dualmode.sweep.execute import execute
 from dualmode.sweep.request import SlurmOptions
+from dualmode.sweep.slurm import array as slurm
 from tests.scripted import profilers
 from tests.sweep.driver import alive, request, start, statuses, wait_for
 

@@ -16,7 +16,7 @@ _MENTION = re.compile(rb'#[ \t]*(?:include|define[ \t]+\w+)[ \t]*["<]([^">\r\n]+
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """A file and the flags it is compiled with. The path is absolute."""
 
     path: Path
@@ -52,7 +52,7 @@ class Source:
         return digest.hexdigest()
 
 
-def cached(source: Source, recipe: object, suffix: str, build: Callable[[Path], bytes]) -> Path:
+def cached(source: SourceFile, recipe: object, suffix: str, build: Callable[[Path], bytes]) -> Path:
     """The file that `build(scratch folder)` makes of `source`. `recipe` is whatever else the result depends on.
 
     An entry appears whole or not at all, so processes and threads may build the same one at once.

@@ -11,8 +11,8 @@ from typing import Any, Literal
 import msgspec
 
 from dualmode.errors import MachineError, UsageError
-from dualmode.gpu.compile.cache import Source, cached
-from dualmode.gpu.compile.ptx import Entry, read_entries
+from dualmode.gpu.compile.cache import SourceFile, cached
+from dualmode.gpu.compile.ptx import KernelEntry, read_entries
 from dualmode.gpu.compile.toolkit import find_nvcc, header_folders, nvcc_version
 
 Compiler = Literal["auto", "nvrtc", "nvcc"]
@@ -33,7 +33,7 @@ class Binary:
     """A file's kernels. `wanted` is the symbol of the C++ name that was asked for, if any."""
 
     cubin: bytes
-    entries: tuple[Entry, ...]
+    entries: tuple[KernelEntry, ...]
     compiler: str
     wanted: str | None = None
 
@@ -43,7 +43,7 @@ def architecture(compute_capability: str) -> str:
     return f"sm_{compute_capability}{'a' if int(compute_capability) >= 90 else ''}"
 
 
-def compile_kernels(source: Source, compiler: Compiler, arch: str, wanted: str | None = None) -> Binary:
+def compile_kernels(source: SourceFile, compiler: Compiler, arch: str, wanted: str | None = None) -> Binary:
     if compiler != "auto":
         return (_with_nvrtc if compiler == "nvrtc" else _with_nvcc)(source, arch, wanted)
     try:
@@ -57,7 +57,7 @@ def compile_kernels(source: Source, compiler: Compiler, arch: str, wanted: str |
             raise second from None
 
 
-def compile_library(source: Source, arch: str, names: Sequence[str]) -> Path:
+def compile_library(source: SourceFile, arch: str, names: Sequence[str]) -> Path:
     """A shared library of the whole file, which can describe those of its host functions."""
     nvcc = find_nvcc()
     # NVIDIA's wheels and conda keep the runtime in lib, and nvcc looks only in lib64.
@@ -72,7 +72,7 @@ def compile_library(source: Source, arch: str, names: Sequence[str]) -> Path:
     return cached(source, (_nvcc_recipe(nvcc), flags, epilogue), ".so", build)
 
 
-def _flags(source: Source, arch_flag: str) -> list[str]:
+def _flags(source: SourceFile, arch_flag: str) -> list[str]:
     """The user's flags, and the defaults that they do not replace."""
     defaults = {
         arch_flag: ("-arch", "--gpu-architecture", "-gencode", "--generate-code"),
@@ -83,7 +83,7 @@ def _flags(source: Source, arch_flag: str) -> list[str]:
     return [*kept, f"-I{source.path.parent}", *source.flags]
 
 
-def _with_nvrtc(source: Source, arch: str, wanted: str | None) -> Binary:
+def _with_nvrtc(source: SourceFile, arch: str, wanted: str | None) -> Binary:
     try:
         from cuda.bindings import nvrtc
 
@@ -114,7 +114,7 @@ def _with_nvrtc(source: Source, arch: str, wanted: str | None) -> Binary:
     return _decode(cached(source, (_FORMAT, "nvrtc", version, flags, wanted), ".kernels", build))
 
 
-def _with_nvcc(source: Source, arch: str, wanted: str | None) -> Binary:
+def _with_nvcc(source: SourceFile, arch: str, wanted: str | None) -> Binary:
     nvcc = find_nvcc()
     flags = _flags(source, f"-arch={arch}")
 
@@ -138,14 +138,14 @@ def _nvcc_recipe(nvcc: Path) -> tuple[object, ...]:
     return _FORMAT, os.uname().machine, nvcc_version(nvcc), [os.environ.get(name) for name in variables]
 
 
-def _wrapper(source: Source, epilogue: str, scratch: Path) -> Path:
+def _wrapper(source: SourceFile, epilogue: str, scratch: Path) -> Path:
     """Including the user's file, rather than copying it, keeps its real path in errors and in line information."""
     wrapper = scratch / "dualmode.cu"
     wrapper.write_bytes(b'#include "%s"\n#line 1 "dualmode"\n%s\n' % (os.fsencode(source.path), epilogue.encode()))
     return wrapper
 
 
-def _run_nvcc(source: Source, command: Sequence[str | Path], scratch: Path) -> None:
+def _run_nvcc(source: SourceFile, command: Sequence[str | Path], scratch: Path) -> None:
     # nvcc splits a macro's value at its commas.
     arguments = [re.sub(r"(?<!\\),", r"\\,", a) if isinstance(a, str) and a.startswith("-D") else a for a in command]
     result = subprocess.run(
@@ -160,7 +160,7 @@ def _run_nvcc(source: Source, command: Sequence[str | Path], scratch: Path) -> N
         raise _failure(source, "nvcc", result.stdout.decode(errors="replace"))
 
 
-def _failure(source: Source, compiler: str, log: str) -> UsageError | MachineError:
+def _failure(source: SourceFile, compiler: str, log: str) -> UsageError | MachineError:
     lines = [line for line in log.splitlines() if line.strip() and "detected in the compilation of" not in line]
     first = next((number for number, line in enumerate(lines) if re.search(r"\berror\b", line)), 0)
     shown = lines[first : first + _LOG_LINES]
@@ -170,7 +170,7 @@ def _failure(source: Source, compiler: str, log: str) -> UsageError | MachineErr
     return kind("\n".join([f"{compiler} cannot compile {source.path}:", *shown]))
 
 
-def _encode(source: Source, binary: Binary, wanted: str | None) -> bytes:
+def _encode(source: SourceFile, binary: Binary, wanted: str | None) -> bytes:
     if wanted and all(entry.symbol != binary.wanted for entry in binary.entries):
         raise UsageError(f"{wanted} in {source.path} is not a __global__ function.")
     return msgspec.msgpack.encode(binary)

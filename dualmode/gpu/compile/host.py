@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from dualmode.errors import MeasurementError, UsageError
 from dualmode.gpu.compile.launch import current_architecture, require_cupy
-from dualmode.gpu.compile.ptx import Kind, Parameter
+from dualmode.gpu.compile.ptx import Parameter, ParameterKind
 
 if TYPE_CHECKING:
     from dualmode.gpu.compile.module import CudaModule
@@ -70,7 +70,7 @@ class LoadedHostFunction:
         self._name, self._library, self._stream = name, library, stream
         self._raises = result == "error:4"
         self._stream_places = [place for place, text in enumerate(types) if text == "stream:8"]
-        self._arguments = Arguments(name, [Parameter(cast(Kind, kind), int(size)) for kind, size in own])
+        self._arguments = Arguments(name, [Parameter(cast(ParameterKind, kind), int(size)) for kind, size in own])
         prototype = ctypes.CFUNCTYPE(_C_TYPES[result], *(_C_TYPES[text] for text in types))
         self._function = prototype(address.value)
 

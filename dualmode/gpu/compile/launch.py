@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from dualmode.errors import MachineError, UsageError
 from dualmode.gpu.compile.compilers import architecture
-from dualmode.gpu.compile.ptx import Entry
+from dualmode.gpu.compile.ptx import KernelEntry
 
 if TYPE_CHECKING:
     from dualmode.gpu.compile.module import CudaModule
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Dimensions = int | Sequence[int]
 
 
-class Kernel:
+class CudaKernel:
     """Called as `kernel(grid, block, args, shared_mem=0)`, it launches on CuPy's current stream.
 
     Arrays are CuPy's or PyTorch's. Python numbers take the types of the kernel's parameters.
@@ -40,11 +40,11 @@ class Kernel:
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (self._module, self.name)
 
-    def compile(self, arch: str | None = None) -> Entry:
+    def compile(self, arch: str | None = None) -> KernelEntry:
         """Fills the disk cache. Given an architecture such as "sm_90a", it needs no GPU."""
         return self._module._compile_kernel(self.name, arch or current_architecture())[1]
 
-    def load(self) -> "Kernel":
+    def load(self) -> "CudaKernel":
         """Does now what the first call would do, which may compile and may wait for the GPU."""
         self._load()
         return self
@@ -86,7 +86,7 @@ class Kernel:
 
 
 class _LoadedKernel:
-    def __init__(self, name: str, function: Any, entry: Entry) -> None:
+    def __init__(self, name: str, function: Any, entry: KernelEntry) -> None:
         from dualmode.gpu.compile.arguments import Arguments
 
         self.name = name

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 from dualmode.errors import UsageError
-from dualmode.gpu.compile.cache import Source
+from dualmode.gpu.compile.cache import SourceFile
 from dualmode.gpu.compile.compilers import Binary, Compiler, compile_kernels, compile_library
 from dualmode.gpu.compile.host import HostFunction
-from dualmode.gpu.compile.launch import Kernel
-from dualmode.gpu.compile.ptx import Entry, find_entry, plain_name
+from dualmode.gpu.compile.launch import CudaKernel
+from dualmode.gpu.compile.ptx import KernelEntry, find_entry, plain_name
 
 
 class CudaModule:
@@ -23,23 +23,23 @@ class CudaModule:
     its own.
     """
 
-    def __init__(self, source: Source, compiler: Compiler) -> None:
+    def __init__(self, source: SourceFile, compiler: Compiler) -> None:
         self._source = source
         self._compiler: Compiler = compiler
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels: dict[str, CudaKernel] = {}
         self._hosts: dict[str, HostFunction] = {}
         self._libraries: dict[tuple[str, tuple[str, ...]], Path] = {}
         self._loaded: dict[tuple[int, bytes], Any] = {}
 
-    def __getattr__(self, name: str) -> Kernel:
+    def __getattr__(self, name: str) -> CudaKernel:
         if name.startswith("_"):
             raise AttributeError(name)
         kernel = self.__dict__[name] = self[name]
         return kernel
 
-    def __getitem__(self, name: str) -> Kernel:
+    def __getitem__(self, name: str) -> CudaKernel:
         if name not in self._kernels:
-            self._kernels[name] = Kernel(self, name)
+            self._kernels[name] = CudaKernel(self, name)
         return self._kernels[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -54,7 +54,7 @@ class CudaModule:
             self._hosts[name] = HostFunction(self, name)
         return self._hosts[name]
 
-    def _compile_kernel(self, name: str, arch: str) -> tuple[Binary, Entry]:
+    def _compile_kernel(self, name: str, arch: str) -> tuple[Binary, KernelEntry]:
         if "<" in name:
             binary = compile_kernels(self._source, self._compiler, arch, name)
         else:
@@ -105,7 +105,7 @@ def load_cu(
     caller = sys._getframe(1).f_globals.get("__file__")
     found = _find(Path(path).expanduser(), Path(caller).parent if caller else Path())
     macros = [_macro(name, value) for name, value in (defines or {}).items()]
-    return CudaModule(Source(found, (*_absolute_includes(options, found.parent), *macros)), compiler)
+    return CudaModule(SourceFile(found, (*_absolute_includes(options, found.parent), *macros)), compiler)
 
 
 def _find(path: Path, beside: Path) -> Path:

@@ -8,32 +8,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["integer", "signed", "unsigned", "float", "pointer", "stream", "bytes"]
+ParameterKind = Literal["integer", "signed", "unsigned", "float", "pointer", "stream", "bytes"]
 """PTX gives `integer` for pointers and for integers of either sign, and `bytes` for a structure, a `__half`
 or whatever else it leaves untyped."""
 
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*(?:\(([^)]*)\))?")
 _PARAMETER = re.compile(r"\.([usfb])(\d+)\b[^\[]*(?:\[(\d+)\])?")
-_KINDS: dict[str, Kind] = {"u": "integer", "s": "integer", "f": "float", "b": "bytes"}
+_KINDS: dict[str, ParameterKind] = {"u": "integer", "s": "integer", "f": "float", "b": "bytes"}
 
 
 @dataclass(frozen=True)
 class Parameter:
-    kind: Kind
+    kind: ParameterKind
     size: int
 
 
 @dataclass(frozen=True)
-class Entry:
+class KernelEntry:
     symbol: str
     parameters: tuple[Parameter, ...]
 
 
-def read_entries(ptx: str) -> tuple[Entry, ...]:
+def read_entries(ptx: str) -> tuple[KernelEntry, ...]:
     code = re.sub(r"//.*", "", ptx)
     declared = dict(_ENTRY.findall(code))
     return tuple(
-        Entry(symbol, tuple(_parameter(text) for text in parameters.split(",") if text.strip()))
+        KernelEntry(symbol, tuple(_parameter(text) for text in parameters.split(",") if text.strip()))
         for symbol, parameters in declared.items()
     )
 
@@ -57,7 +57,7 @@ def plain_name(symbol: str) -> str:
     return "::".join(named) + ("<...>" if rest.startswith("I") else "")
 
 
-def find_entry(entries: Sequence[Entry], name: str) -> Entry | None:
+def find_entry(entries: Sequence[KernelEntry], name: str) -> KernelEntry | None:
     """The one kernel with that symbol or C++ name."""
     matches = [entry for entry in entries if name in (entry.symbol, plain_name(entry.symbol))]
     return matches[0] if len(matches) == 1 else None

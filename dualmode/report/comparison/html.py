@@ -2,10 +2,10 @@
 
 import math
 
-from dualmode.analysis.comparison.rows import Comparison
+from dualmode.comparison.model import Comparison
 from dualmode.report.comparison.text import TONES, full_name, summarise
-from dualmode.report.escaping import printable
-from dualmode.report.templating import template_environment
+from dualmode.report.html.templating import template_environment
+from dualmode.text.escaping import printable
 
 # The bars reach at least twice the threshold, and no further than 2×, so that one wild row does not flatten the rest.
 _WIDEST_RATIO = 2.0

@@ -3,9 +3,9 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from dualmode.analysis.comparison.rows import Comparison
-from dualmode.report.comparison.text import Line, full_name, summarise
-from dualmode.report.escaping import one_line
+from dualmode.comparison.model import Comparison
+from dualmode.report.comparison.text import ComparedLine, full_name, summarise
+from dualmode.text.escaping import one_line
 
 _PASSING = ("same", "faster", "faster-clock", "fixed", "added")
 
@@ -34,12 +34,12 @@ def render_junit(comparison: Comparison) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _result(line: Line) -> str:
+def _result(line: ComparedLine) -> str:
     """A row that is neither shown to be fine nor a regression is skipped, so that it does not count as a pass."""
     return "failure" if line.row.failing else "system-out" if line.row.outcome in _PASSING else "skipped"
 
 
-def _add_test(suite: Element, line: Line, name: str, group: str) -> None:
+def _add_test(suite: Element, line: ComparedLine, name: str, group: str) -> None:
     test = SubElement(suite, "testcase", classname=f"dualmode.{group}", name=name)
     if line.row.new_us is not None:
         test.set("time", f"{line.row.new_us / 1e6:.9f}")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from dualmode.analysis.comparison.rows import Comparison
-from dualmode.report.comparison.text import Line, Summary, summarise
-from dualmode.report.escaping import markdown_text
+from dualmode.comparison.model import Comparison
+from dualmode.report.comparison.text import ComparedLine, Summary, summarise
+from dualmode.text.escaping import markdown_text
 
 _MOST_CHANGES = 8
 # GitHub refuses a comment of over 65,536 characters, so each of the five lists gets a part of that.
@@ -29,7 +29,7 @@ def render_markdown(comparison: Comparison) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _table(summary: Summary, lines: Sequence[Line]) -> str:
+def _table(summary: Summary, lines: Sequence[ComparedLine]) -> str:
     if not lines:
         return ""
     numbers = (*summary.time_headings, "change", *(["cycles"] if summary.has_cycles else []))
@@ -37,7 +37,7 @@ def _table(summary: Summary, lines: Sequence[Line]) -> str:
     return _fitted((*head, *_rows(summary, lines)))
 
 
-def _rows(summary: Summary, lines: Sequence[Line]) -> Iterator[str]:
+def _rows(summary: Summary, lines: Sequence[ComparedLine]) -> Iterator[str]:
     for line in lines:
         verdict = f"**{line.row.outcome}**" if line.row.failing else line.row.outcome
         cycles = [line.cycles] if summary.has_cycles else []
@@ -48,7 +48,7 @@ def _cells(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _details(line: Line) -> str:
+def _details(line: ComparedLine) -> str:
     return "\n".join([f"- **{markdown_text(line.name)}**", *(f"  - {markdown_text(text)}" for text in line.details)])
 
 

@@ -1,6 +1,6 @@
 """A comparison as flat records, for `--json`."""
 
-from dualmode.analysis.comparison.rows import Compared, Comparison
+from dualmode.comparison.model import Compared, Comparison
 from dualmode.runs.records import Value
 
 Record = dict[str, Value | None]

@@ -6,9 +6,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from dualmode.analysis.comparison.rows import Comparison
-from dualmode.report.comparison.text import Line, Summary, summarise
-from dualmode.report.escaping import one_line
+from dualmode.comparison.model import Comparison
+from dualmode.report.comparison.text import ComparedLine, Summary, summarise
+from dualmode.text.escaping import one_line
 
 _STYLES = {"bad": "bold red", "doubt": "yellow", "good": "green", "plain": ""}
 _MOST_ROWS = 60
@@ -42,7 +42,7 @@ def render_notes(comparison: Comparison) -> RenderableType:
     return Group(*notes)
 
 
-def _table(summary: Summary, lines: list[Line]) -> Table:
+def _table(summary: Summary, lines: list[ComparedLine]) -> Table:
     table = Table(box=box.SIMPLE, pad_edge=False)
     table.add_column(summary.name_heading, overflow="fold")
     for heading in (*summary.time_headings, "change", *(["cycles"] if summary.has_cycles else [])):
@@ -54,7 +54,7 @@ def _table(summary: Summary, lines: list[Line]) -> Table:
     return table
 
 
-def _verdict(line: Line) -> Text:
+def _verdict(line: ComparedLine) -> Text:
     return Text(line.row.outcome, _STYLES[line.tone])
 
 

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dualmode.analysis.comparison.changes import KERNEL
-from dualmode.analysis.comparison.rows import OUTCOMES, Compared, Comparison, Difference, Outcome
-from dualmode.analysis.units import format_margin, format_speedup, format_time
-from dualmode.phrases import format_count
-from dualmode.report.escaping import one_line
-from dualmode.report.kernel_names import short_name
+from dualmode.comparison.changes import KERNEL
+from dualmode.comparison.model import OUTCOMES, Compared, Comparison, Difference, Outcome
 from dualmode.runs.names import axes_text
 from dualmode.runs.records import Value
+from dualmode.text.escaping import one_line
+from dualmode.text.kernel_names import short_name
+from dualmode.text.phrases import format_count
+from dualmode.text.units import format_margin, format_speedup, format_time
 
 TONES: dict[Outcome, str] = {
     "new-failure": "bad",
@@ -28,7 +28,7 @@ TONES: dict[Outcome, str] = {
 
 
 @dataclass(frozen=True)
-class Line:
+class ComparedLine:
     """A row as text. `details` are its cause, its notes and what moved, in that order."""
 
     row: Compared
@@ -53,7 +53,7 @@ class Summary:
     name_heading: str
     time_headings: tuple[str, str]
     shared: tuple[str, ...]
-    lines: tuple[Line, ...]
+    lines: tuple[ComparedLine, ...]
 
     @property
     def has_cycles(self) -> bool:
@@ -105,14 +105,14 @@ def change_text(change: Difference) -> str:
     return one_line(f"{short_name(change.kernel)}: {change}" if change.kernel else str(change))
 
 
-def _line(row: Compared, name: str, most_changes: int | None) -> Line:
+def _line(row: Compared, name: str, most_changes: int | None) -> ComparedLine:
     details = (
         *([f"cause: {row.cause}"] if row.cause else []),
         *map(str, row.notes),
         *map(change_text, row.changes[:most_changes]),
     )
     moved = row.ratio and row.cycles_ratio and abs(row.cycles_ratio / row.ratio.value - 1) > 0.01
-    return Line(
+    return ComparedLine(
         row,
         name,
         base=format_time(row.base_us),

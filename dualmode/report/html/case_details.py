@@ -5,20 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dualmode.analysis.agreement import Difference, explain_times
-from dualmode.analysis.diagnosis.counters import COUNTERS
-from dualmode.analysis.diagnosis.findings import KernelDiagnosis
-from dualmode.analysis.launch_columns import LaunchColumns
-from dualmode.analysis.merge import Merged
-from dualmode.analysis.rows import Row
-from dualmode.analysis.units import format_bytes, format_percent, known
-from dualmode.report.groups import Group
-from dualmode.report.html.chart import Chart
-from dualmode.report.html.lanes import Lanes, timeline_lanes
+from dualmode.diagnosis.findings import KernelDiagnosis
+from dualmode.report.html.charts.chart import Chart
+from dualmode.report.html.charts.samples import samples_chart
 from dualmode.report.html.measurement_facts import measurement_facts
-from dualmode.report.html.samples_chart import samples_chart
-from dualmode.report.kernel_table import Kernel, kernel_columns, row_kernels
-from dualmode.report.table import Column
+from dualmode.report.tables.columns import Column
+from dualmode.report.tables.kernels import Kernel, kernel_columns, row_kernels
+from dualmode.results.agreement import Difference, explain_times
+from dualmode.results.counters import COUNTERS
+from dualmode.results.groups import RowGroup
+from dualmode.results.join import Row
+from dualmode.results.lanes import Lanes, timeline_lanes
+from dualmode.results.launches import LaunchColumns
+from dualmode.results.model import RunSet
+from dualmode.text.units import format_bytes, format_percent, known
 
 _KERNELS_DIAGNOSED = 3
 _KERNELS_LISTED = 30
@@ -54,7 +54,7 @@ class CaseDetails:
     like: str | None
 
 
-def case_details(merged: Merged, groups: Sequence[Group]) -> list[CaseDetails]:
+def case_details(merged: RunSet, groups: Sequence[RowGroup]) -> list[CaseDetails]:
     """For each of the merged rows."""
     rows, columns = merged.rows, merged.launch_columns
     names = {row: group.name(row) for group in groups for row in group.rows}

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from dualmode.analysis.peaks import peak_bandwidth
-from dualmode.analysis.units import format_number
+from dualmode.hardware.peaks import peak_bandwidth
 from dualmode.runs.folder import StoredRun
 from dualmode.runs.records import Device
+from dualmode.text.units import format_number
 
 Facts = list[tuple[str, str]]
 

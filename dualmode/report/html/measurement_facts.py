@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from dualmode.analysis.cache_proof import prove_cache
-from dualmode.analysis.rows import Row
-from dualmode.analysis.statistics import outliers, spread
-from dualmode.analysis.units import JOULES, format_percent, format_scaled, format_speedup, format_time
-from dualmode.phrases import format_count
-from dualmode.report.case_table import interval_text, rates_text
-from dualmode.report.groups import value_text
+from dualmode.report.tables.cases import interval_text, rates_text
+from dualmode.results.cache_proof import prove_cache
+from dualmode.results.groups import value_text
+from dualmode.results.join import Row
 from dualmode.runs.records import Measurement, Samples
+from dualmode.statistics import outliers, spread
+from dualmode.text.phrases import format_count
+from dualmode.text.units import JOULES, format_percent, format_scaled, format_speedup, format_time
 
 
 def measurement_facts(row: Row) -> list[tuple[str, str]]:

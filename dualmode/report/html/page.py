@@ -8,25 +8,25 @@ from pathlib import Path
 
 import jinja2
 
-from dualmode.analysis import units
-from dualmode.analysis.merge import Merged
 from dualmode.errors import MachineError
-from dualmode.phrases import format_count
-from dualmode.report.escaping import printable
-from dualmode.report.groups import group_rows
 from dualmode.report.html import sections
 from dualmode.report.html.case_details import case_details
 from dualmode.report.html.environment import describe_environment
-from dualmode.report.kernel_names import short_name
-from dualmode.report.note_groups import group_notes, some_names
-from dualmode.report.side_by_side import CAPTION, side_by_side
-from dualmode.report.templating import template_environment
+from dualmode.report.html.templating import template_environment
+from dualmode.report.tables.side_by_side import CAPTION, side_by_side
+from dualmode.results.groups import group_rows
+from dualmode.results.model import RunSet
+from dualmode.results.note_groups import group_notes, some_names
+from dualmode.text import units
+from dualmode.text.escaping import printable
+from dualmode.text.kernel_names import short_name
+from dualmode.text.phrases import format_count
 
 # Beyond this, the rows' details are packed: 1,000 cases have over 10 MB of them, and they pack 20 to 1.
 _MOST_PLAIN_CHARACTERS = 1_000_000
 
 
-def render_page(merged: Merged) -> str:
+def render_page(merged: RunSet) -> str:
     groups = group_rows(merged)
     programs = [sections.program(merged, name, export) for name, export in merged.programs]
     figures = sections.figures(merged, groups)
@@ -51,13 +51,13 @@ def render_page(merged: Merged) -> str:
     )
 
 
-def render_fragment(merged: Merged) -> str:
+def render_fragment(merged: RunSet) -> str:
     """The tables and notes alone, for a notebook: no script, and no style that reaches beyond them."""
     groups = group_rows(merged)
     return _render("fragment.html", tables=sections.notebook_tables(merged, groups), notes=group_notes(merged, groups))
 
 
-def _title(merged: Merged) -> str:
+def _title(merged: RunSet) -> str:
     if not merged.rows:
         return f"Profile of {some_names([name for name, _ in merged.programs])}"
     workloads = some_names(list(dict.fromkeys(row.spec.workload for row in merged.rows)))

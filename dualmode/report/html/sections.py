@@ -4,26 +4,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dualmode.analysis.diagnosis.findings import KernelDiagnosis
-from dualmode.analysis.merge import Merged
-from dualmode.analysis.timeline import summarise
-from dualmode.analysis.units import format_duration_ns
+from dualmode.diagnosis.findings import KernelDiagnosis
 from dualmode.exports import Export
-from dualmode.phrases import format_count
-from dualmode.report.case_table import after_time, case_columns, trust
-from dualmode.report.groups import Group, full_name
-from dualmode.report.html.chart import Chart
-from dualmode.report.html.depth_chart import depth_chart, depth_columns
-from dualmode.report.html.lanes import Lanes, timeline_lanes
-from dualmode.report.html.roofline_chart import roofline_chart
-from dualmode.report.html.samples_chart import most_unsteady, samples_chart
-from dualmode.report.html.speedup_chart import speedup_chart
-from dualmode.report.html.throughput_chart import throughput_chart
-from dualmode.report.kernel_names import short_name
-from dualmode.report.kernel_table import Kernel, by_kernel, kernel_columns, row_kernels, total_ns
-from dualmode.report.studies import Studies, study
-from dualmode.report.table import Column, filled, names, numbers, texts
-from dualmode.report.trace_tables import trace_summary, trace_tables
+from dualmode.report.html.charts.chart import Chart
+from dualmode.report.html.charts.depth import depth_chart, depth_columns
+from dualmode.report.html.charts.roofline import roofline_chart
+from dualmode.report.html.charts.samples import most_unsteady, samples_chart
+from dualmode.report.html.charts.speedup import speedup_chart
+from dualmode.report.html.charts.throughput import throughput_chart
+from dualmode.report.tables.cases import after_time, case_columns, trust
+from dualmode.report.tables.columns import Column, filled, names, numbers, texts
+from dualmode.report.tables.kernels import Kernel, by_kernel, kernel_columns, row_kernels, total_ns
+from dualmode.report.tables.trace import trace_summary, trace_tables
+from dualmode.results.groups import RowGroup, full_name
+from dualmode.results.lanes import Lanes, timeline_lanes
+from dualmode.results.model import RunSet
+from dualmode.results.timeline import summarise
+from dualmode.studies.sweep import Studies, study
+from dualmode.text.kernel_names import short_name
+from dualmode.text.phrases import format_count
+from dualmode.text.units import format_duration_ns
 
 _MOST_KERNELS = 300
 _MOST_TRACE_LINES = 10
@@ -55,7 +55,7 @@ class Program:
     tables: list[tuple[Sequence[Column], int]]
 
 
-def result_columns(group: Group) -> list[Column]:
+def result_columns(group: RowGroup) -> list[Column]:
     """The terminal's columns, with whether each time can be trusted beside it."""
     columns = list(case_columns(group))
     if not any(column.kind == "key" for column in columns):
@@ -76,11 +76,11 @@ def _without_statuses(times: Column) -> Column:
     return replace(times, cells=tuple("" if value is None else cell for cell, value in pairs))
 
 
-def trust_counts(merged: Merged) -> list[tuple[str, int]]:
+def trust_counts(merged: RunSet) -> list[tuple[str, int]]:
     return Counter[str](map(trust, merged.rows)).most_common()
 
 
-def figures(merged: Merged, groups: list[Group]) -> list[Figure]:
+def figures(merged: RunSet, groups: list[RowGroup]) -> list[Figure]:
     found = []
     for group in groups:
         subject, studies = group.title * (len(groups) > 1), study(merged, group)
@@ -100,7 +100,7 @@ def figures(merged: Merged, groups: list[Group]) -> list[Figure]:
     return found + [Figure(chart) for chart in charts if chart]
 
 
-def program(merged: Merged, name: str, export: Export) -> Program:
+def program(merged: RunSet, name: str, export: Export) -> Program:
     kernels = by_kernel(export, merged.launch_columns)
     shown, left_out = kernels[:_MOST_KERNELS], max(len(kernels) - _MOST_KERNELS, 0)
     all_ns = total_ns(kernels)
@@ -118,7 +118,7 @@ def program(merged: Merged, name: str, export: Export) -> Program:
     return Program(name, "ncu", summary, [*columns, finding], left_out, diagnoses, None, [])
 
 
-def notebook_tables(merged: Merged, groups: list[Group]) -> Iterator[tuple[str, str, Sequence[Column]]]:
+def notebook_tables(merged: RunSet, groups: list[RowGroup]) -> Iterator[tuple[str, str, Sequence[Column]]]:
     """Each with its title and the facts that go beside that."""
     for group in groups:
         facts = " · ".join(filter(None, (group.fixed_axes, group.fixed_conditions)))

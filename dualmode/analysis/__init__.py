@@ -1,1 +1,0 @@
-"""Pure functions from records and exports to statistics, findings and verdicts."""

@@ -1,0 +1,115 @@
+"""Running a timed block once more, on chosen data and poisoned outputs, and finding what it wrote."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from dualmode.checking import faults
+from dualmode.checking.reference import device_values
+from dualmode.gpu.protocol import Array, Block, Gpu
+from dualmode.timing.pilot import FirstCalls
+from dualmode.workloads.buffers.operands import Operands
+from dualmode.workloads.buffers.rotating_call import RotatingCall
+from dualmode.workloads.case import Case
+
+NAN_BYTE = 0xFF  # NaN in every floating type
+LARGE_BYTE = 0x7B  # a large finite number in every one
+
+
+@dataclass(frozen=True)
+class TimedVariant:
+    block: Block
+    call: RotatingCall
+    first: FirstCalls
+
+
+@dataclass(frozen=True)
+class ReplayData:
+    """Halving keeps most structure: signs, zeros, symmetry, and an array's likeness to a packed copy."""
+
+    poison: int
+    halve: bool = False
+    reverse: int | None = None
+
+
+class Replayer:
+    def __init__(
+        self,
+        gpu: Gpu,
+        case: Case,
+        operands: Operands,
+        sets: Sequence[Sequence[Array]],
+        variants: Iterable[TimedVariant],
+    ) -> None:
+        self._gpu, self._arrays, self._case, self._operands, self._sets = gpu, gpu.arrays, case, operands, sets
+        self._overwritten = {
+            i
+            for variant in variants
+            for i in operands.inputs
+            if i in variant.first.changed or any(self._shares(r, [sets[0][i]]) for r in variant.call.returned[0])
+        }
+
+    def load(self, data: ReplayData, copy: int) -> Sequence[Array]:
+        """An argument that turned out to be an output may hold the answer already, so it is scaled differently."""
+        for i in sorted(self._operands.inputs, key=lambda i: i == data.reverse):
+            dtype = self._operands.layouts[i].dtype
+            scale = (0.25 if i in self._overwritten else 0.5) if data.halve and dtype and dtype.floating else 1.0
+            self._arrays.assign(self._sets[copy][i], self._operands.arrays[i], scale, i == data.reverse)
+        return self._sets[copy]
+
+    def run(self, variant: TimedVariant, data: ReplayData) -> list[int]:
+        """Gives the copies to look at, with the last launch's: a callable's own buffer keeps only that result."""
+        launches, count = variant.block.launches, len(self._sets)
+        if variant.block.timer == "graph":
+            copies = sorted({0, count - 1, variant.call.last})
+        else:
+            variant.call.cursor.position = 0
+            copies = sorted({0, min(count, launches) - 1, (launches - 1) % count})
+        for copy in copies:
+            for array in self.poisonable(variant, copy):
+                self._arrays.poison(array, data.poison)
+            self.load(data, copy)  # afterwards, since an output may be a view of an input
+        self._gpu.time([variant.block])
+        if not data.halve and data.reverse is None and self._case.updates != "any":
+            for i in self._operands.read_only:
+                if not all(self._arrays.same(self._sets[copy][i], self._operands.arrays[i]) for copy in copies):
+                    raise faults.input_overwritten(self._operands.inputs.index(i))
+        return copies
+
+    def poisonable(self, variant: TimedVariant, copy: int) -> list[Array]:
+        """Of the arrays that a call makes, only a graph's are the same memory at the next run."""
+        if self._operands.results:
+            return [self._sets[copy][i] for i in self._operands.outputs]
+        return self._returned(variant, copy, fresh=True) * (variant.block.timer == "graph") + self._own(variant, copy)
+
+    def results(self, variant: TimedVariant, copy: int) -> list[Array]:
+        if self._operands.results:
+            return [self._sets[copy][i] for i in self._operands.results]
+        returned = variant.call.returned[copy]
+        if variant.first.changed and not any(map(self._arrays.layout, returned)):
+            return [self._sets[copy][i] for i in variant.first.changed]
+        return device_values(self._arrays, returned)
+
+    @contextmanager
+    def keeping_own_buffers(self, variant: TimedVariant) -> Iterator[None]:
+        """They may be the caller's, who must not find poison in them."""
+        saved = [(array, self._arrays.clone(array)) for array in self._own(variant, 0)]
+        try:
+            yield
+        finally:
+            for array, values in saved:
+                self._arrays.assign(array, values)
+
+    def _own(self, variant: TimedVariant, copy: int) -> list[Array]:
+        """Buffers that the callable keeps and returns. Without a reference they may be state that it reads."""
+        if self._case.reference is None or self._operands.results:
+            return []
+        return [a for a in self._returned(variant, copy, fresh=False) if not self._shares(a, self._sets[copy])]
+
+    def _returned(self, variant: TimedVariant, copy: int, fresh: bool) -> list[Array]:
+        arrays = [leaf for leaf in variant.call.returned[copy] if self._arrays.layout(leaf)]
+        return [array for array, is_fresh in zip(arrays, variant.first.fresh, strict=False) if is_fresh == fresh]
+
+    def _shares(self, value: object, others: Sequence[Array]) -> bool:
+        layout = self._arrays.layout(value)
+        return layout is not None and any(layout.overlaps(o) for o in map(self._arrays.layout, others) if o)

@@ -1,0 +1,76 @@
+"""What differed between two runs, other than their results."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from msgspec.structs import asdict
+
+from dualmode.comparison.model import Compared, Difference
+from dualmode.runs.folder import StoredRun
+from dualmode.runs.records import Machine, Note
+
+# These decide a live verdict, and change no time.
+_UNTIMED_SETTINGS = ("baseline", "threshold")
+_VERSION_NAMES = {"cuda": "CUDA", "cublas": "cuBLAS", "cupy": "CuPy", "python": "Python", "torch": "PyTorch"}
+_CLOCK_STEP = 0.01
+_HASH_DIGITS = 12
+
+
+def run_differences(base: StoredRun, new: StoredRun) -> list[Difference]:
+    """A fact that only one side recorded is not known to differ."""
+    first, second = _facts(base), _facts(new)
+    return [Difference(what, value, second[what]) for what, value in first.items() if second.get(what, value) != value]
+
+
+def other_gpu(models: Sequence[tuple[str | None, str | None]]) -> list[Note]:
+    advice = "The changes compare the cards as well as the code."
+    return [
+        Note("other-gpu", f"The base ran on {base} and the new side on {new}.", advice)
+        for base, new in dict.fromkeys(models)
+        if base and new and base != new
+    ]
+
+
+def clock_difference(rows: Sequence[Compared]) -> list[Difference]:
+    """Over the rows that both sides timed, since the clock follows the work."""
+    clocks = [(row.base_clock_mhz, row.new_clock_mhz) for row in rows if row.base_clock_mhz and row.new_clock_mhz]
+    if not clocks:
+        return []
+    base, new = map(median, zip(*clocks, strict=True))
+    if abs(new / base - 1) <= _CLOCK_STEP:
+        return []
+    return [Difference("SM clock (median)", f"{base:,.0f} MHz", f"{new:,.0f} MHz")]
+
+
+def _facts(run: StoredRun) -> dict[str, str]:
+    manifest = run.manifest
+    found: dict[str, set[str]] = defaultdict(set)
+    for machine in run.machines:
+        for what, value in _machine_facts(machine):
+            found[what].add(value)
+    for profile in run.profiles:
+        if profile.record.tool_version:
+            found[profile.record.tool].add(profile.record.tool_version)
+    facts = {what: ", ".join(sorted(values)) for what, values in found.items()}
+    facts["dualmode"] = manifest.dualmode_version
+    for name, value in asdict(manifest.bench).items():
+        if name not in _UNTIMED_SETTINGS:
+            facts[f"setting {name}"] = "default" if value is None else str(value)
+    if manifest.git_commit:
+        commit, dash, state = manifest.git_commit.partition("-")
+        facts["git commit"] = commit[:_HASH_DIGITS] + dash + state
+    return facts | {f"source of {w.name}": w.source_hash[:_HASH_DIGITS] for w in manifest.workloads if w.source_hash}
+
+
+def _machine_facts(machine: Machine) -> Iterator[tuple[str, str]]:
+    device = machine.device
+    yield from (("GPU", device.name), ("card", device.uuid), ("host", machine.host), ("SMs", str(device.sm_count)))
+    for what, value, unit in (
+        ("highest SM clock", device.max_sm_clock_mhz, "MHz"),
+        ("memory clock", device.memory_clock_mhz, "MHz"),
+        ("power limit", device.power_limit_w, "W"),
+    ):
+        if value is not None:
+            yield what, f"{value:,.0f} {unit}"
+    yield from ((_VERSION_NAMES.get(name, name), version) for name, version in machine.versions.items())

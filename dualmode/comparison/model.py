@@ -1,0 +1,100 @@
+"""What a comparison of two runs, or of two profiles, comes to."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from dualmode.runs.records import Note, Value
+from dualmode.statistics import Interval
+
+Outcome = Literal[
+    "new-failure",
+    "not-run",
+    "slower",
+    "slower-clock",
+    "inconclusive",
+    "faster",
+    "faster-clock",
+    "fixed",
+    "still-failing",
+    "skipped",
+    "added",
+    "removed",
+    "same",
+]
+"""In the order in which a reader needs them."""
+Times = Literal["benchmark", "ncu", "nsys"]
+
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+FAILING: tuple[Outcome, ...] = ("new-failure", "not-run", "slower")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Something that was not the same on both sides, with its two values as text.
+
+    `kernel` says whose counter it is, in a case of several kernels.
+    """
+
+    what: str
+    base: str
+    new: str
+    kernel: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.what} {self.base} → {self.new}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compared:
+    """A case's variant in one regime or, between profiles, a kernel, whose `shape` is its grid and block.
+
+    `ratio` is the new time over the base's, so above 1 is slower. `limit` is the relative change beyond which this row
+    is called slower: the threshold, or its noise where that is more. `changes` has what moved most first.
+    """
+
+    outcome: Outcome
+    workload: str = ""
+    params: Mapping[str, Value] = field(default_factory=dict)
+    label: str | None = None
+    variant: str = ""
+    regime: str = ""
+    kernel: str = ""
+    shape: str = ""
+    base_us: float | None = None
+    new_us: float | None = None
+    ratio: Interval | None = None
+    limit: float | None = None
+    base_clock_mhz: float | None = None
+    new_clock_mhz: float | None = None
+    cycles_ratio: float | None = None
+    cause: str | None = None
+    changes: tuple[Difference, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def failing(self) -> bool:
+        return self.outcome in FAILING
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """`base` and `new` name the two sides. `times` says where every time in the rows comes from."""
+
+    base: str
+    new: str
+    times: Times
+    threshold: float
+    rows: tuple[Compared, ...]
+    differences: tuple[Difference, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return any(row.failing for row in self.rows)
+
+    @property
+    def counts(self) -> dict[Outcome, int]:
+        found = Counter(row.outcome for row in self.rows)
+        return {outcome: found[outcome] for outcome in OUTCOMES if found[outcome]}

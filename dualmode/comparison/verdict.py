@@ -1,0 +1,134 @@
+"""The verdict on two times from different processes.
+
+A gate must neither cry wolf nor let a regression through. So a row is slower when its measured change is above the
+threshold and is also more than noise gives in any of the rows compared. The whole interval need not clear the
+threshold, as it must in a live comparison: there more samples can narrow it, and here nothing can.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist, median
+
+from dualmode.comparison.model import Compared, Outcome
+from dualmode.runs.records import Note
+from dualmode.statistics import Interval, unpaired_speedup, verdict
+from dualmode.text.phrases import format_count
+
+# What equal work differs by, 95% of the time, for reasons that no run's own samples show. They add in quadrature.
+PROCESS_ALLOWANCE = 0.02  # each process gets other physical pages, and finds the card at another temperature
+LAUNCH_ALLOWANCE_US = 0.1  # the gap between launches moves too, which matters to a kernel of a few microseconds
+CLOCK_ALLOWANCE = 0.03  # a clock that the power limit sets depends on the card's recent past
+CARD_ALLOWANCE = 0.02  # two cards of one model
+
+MEMORY_BOUND_PCT = 50
+"""Above this share of the peak DRAM bandwidth, a slower SM clock is no excuse for a longer time."""
+
+_FALSE_ALARMS = 0.025
+_CLOCK_JITTER = 0.01
+_LEAST_RANGE = 0.01
+
+
+@dataclass(frozen=True)
+class ComparedTime:
+    """One side of a row. `memory_bound` work does not follow the SM clock, so its cycles say nothing."""
+
+    time_us: Interval
+    gpu: str | None = None
+    card: str | None = None
+    clock_mhz: float | None = None
+    power_limited: bool = False
+    memory_bound: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionGate:
+    """`allowance` replaces the built-in ones; `rows` is how many times are compared in all."""
+
+    threshold: float
+    allowance: float | None = None
+    rows: int = 1
+
+    def judge(self, row: Compared, base: ComparedTime, new: ComparedTime) -> Compared:
+        """`row` with its times and its outcome."""
+        row = replace(row, base_clock_mhz=base.clock_mhz, new_clock_mhz=new.clock_mhz)
+        row = replace(row, base_us=base.time_us.value, new_us=new.time_us.value)
+        ratio = unpaired_speedup(new.time_us, base.time_us, self._allowance(base, new))
+        if ratio.high is None:
+            note = Note("no-time", "A side has no usable time.", "Measure it again.")
+            return replace(row, outcome="inconclusive", notes=(*row.notes, note))
+        limit = max(self.threshold, (ratio.high / ratio.value) ** self._widening - 1)
+        inside = verdict(ratio, self.threshold) == "same"
+        outcome = _beyond(ratio.value, limit) or ("same" if inside else "inconclusive")
+        row = replace(row, outcome=outcome, ratio=ratio, limit=limit)
+        if not (base.clock_mhz and new.clock_mhz) or (base.gpu and new.gpu and base.gpu != new.gpu):
+            return row
+        clocks = new.clock_mhz / base.clock_mhz
+        row = replace(row, cycles_ratio=ratio.value * clocks)
+        if abs(clocks - 1) <= _CLOCK_JITTER or base.memory_bound or new.memory_bound:
+            return row
+        return _allow_for_clock(row, ratio.value * clocks, limit)
+
+    def unsettled(self, rows: Sequence[Compared]) -> list[Note]:
+        """What would settle the inconclusive rows."""
+        limits = [row.limit for row in rows if row.outcome == "inconclusive" and row.limit]
+        if not limits:
+            return []
+        evidence = (
+            f"In {format_count(len(limits), 'row')} the interval lies across the edge of the threshold. "
+            f"A change above {max(limits):.1%} would have been called slower in any of them."
+        )
+        advice = (
+            "Interleave old and new as variants of one case, which needs no allowance; or raise --threshold; "
+            "or, if repeated runs here agree more closely, lower --allowance."
+        )
+        return [Note("inconclusive", evidence, advice, "info")]
+
+    @property
+    def _widening(self) -> float:
+        """Bonferroni's correction, as a factor on a 95% interval."""
+        normal = NormalDist()
+        return normal.inv_cdf(_FALSE_ALARMS / max(self.rows, 1)) / normal.inv_cdf(_FALSE_ALARMS)
+
+    def _allowance(self, base: ComparedTime, new: ComparedTime) -> float:
+        if self.allowance is not None:
+            return self.allowance
+        return math.hypot(
+            PROCESS_ALLOWANCE,
+            LAUNCH_ALLOWANCE_US / max(base.time_us.value, new.time_us.value, LAUNCH_ALLOWANCE_US),
+            CLOCK_ALLOWANCE if base.power_limited or new.power_limited else 0.0,
+            0.0 if base.card == new.card else CARD_ALLOWANCE,
+        )
+
+
+def range_interval(samples: Sequence[float]) -> Interval:
+    """For samples too few to have an interval. Without one, no regression would be large enough to fail the gate."""
+    value = median(samples)
+    margin = max(max(samples) - min(samples), _LEAST_RANGE * value)
+    return Interval(value, max(value - margin, 0.0), value + margin)
+
+
+def _beyond(ratio: float, limit: float) -> Outcome | None:
+    if ratio > 1 + limit:
+        return "slower"
+    return "faster" if ratio < 1 / (1 + limit) else None
+
+
+def _allow_for_clock(row: Compared, cycles: float, limit: float) -> Compared:
+    """The code's own change lies between that of the time and that of the cycles, so both must agree to blame it."""
+    in_cycles = _beyond(cycles, limit)
+    evidence = (
+        f"The SM clock went from {row.base_clock_mhz:,.0f} to {row.new_clock_mhz:,.0f} MHz, "
+        f"and the cycles changed by {cycles - 1:+.1%}."
+    )
+    advice = "Run both again at one clock, or interleave them as variants of one case."
+    outcome: Outcome
+    if row.outcome == "slower" and in_cycles != "slower":
+        outcome, note = "slower-clock", Note("slower-clock", evidence, advice)
+    elif row.outcome != "slower" and in_cycles == "slower":
+        outcome, note = "inconclusive", Note("faster-clock", f"{evidence} That may hide slower code.", advice)
+    elif row.outcome == "faster" and in_cycles is None:
+        outcome, note = "faster-clock", Note("faster-clock", evidence, advice, "info")
+    else:
+        return row
+    return replace(row, outcome=outcome, notes=(*row.notes, note))

@@ -1,0 +1,197 @@
+"""Why a kernel takes the time it takes: ranked findings, and the counters behind them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dualmode.diagnosis.hotspots import HotLine, SourcePage
+from dualmode.diagnosis.occupancy import Occupancy, describe_occupancy
+from dualmode.diagnosis.readings import first, known, scalar
+from dualmode.diagnosis.rules import RULES, Bottleneck, Rule, Tier
+from dualmode.diagnosis.signals import SATURATED_PCT, Signals
+from dualmode.diagnosis.stalls import Stall
+from dualmode.exports import Export
+from dualmode.text.units import format_percent
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`saving_pct` is a rough estimate of the time that removing a cause would save; a `minor` one saves little."""
+
+    code: Bottleneck
+    subject: str
+    evidence: str
+    explanation: str
+    advice: str
+    location: str | None = None
+    saving_pct: float | None = None
+    minor: bool = False
+
+    @property
+    def headline(self) -> str:
+        return f"{self.subject}{f' at {self.location}' if self.location else ''}: {self.evidence}"
+
+
+@dataclass(frozen=True)
+class Level:
+    """The traffic at "DRAM", "L2", "L1" or "shared". `times_declared` is `bytes` over what the case declares."""
+
+    name: str
+    bytes: float | None
+    peak_pct: float | None
+    hit_pct: float | None
+    times_declared: float | None
+
+
+@dataclass(frozen=True)
+class RuleMessage:
+    """One of ncu's own."""
+
+    rule: str
+    severity: str
+    message: str
+    speedup_pct: float | None
+
+
+@dataclass(frozen=True)
+class KernelDiagnosis:
+    """`findings` is ranked and never empty. `missing_sections` would have let more of the rules run."""
+
+    kernel: str
+    findings: tuple[Finding, ...]
+    stalls: tuple[Stall, ...]
+    occupancy: Occupancy | None
+    traffic: tuple[Level, ...]
+    hot_lines: tuple[HotLine, ...]
+    rule_messages: tuple[RuleMessage, ...]
+    missing_sections: tuple[str, ...]
+
+    @property
+    def bottleneck(self) -> Bottleneck:
+        return self.findings[0].code
+
+    @property
+    def headline(self) -> str:
+        return self.findings[0].headline
+
+
+def bottlenecks(export: Export) -> "pd.Series[str]":
+    """The first finding's code for each of `export.launches`."""
+    signals = Signals(export)
+    ranks = [np.full(len(export.launches), float(Tier.UNKNOWN)), *(rule.rank(signals) for rule in RULES)]
+    codes = np.array(["unknown", *(rule.code for rule in RULES)], object)
+    return pd.Series(codes[np.argmax(ranks, axis=0)], index=export.launches.index, name="bottleneck", dtype=str)
+
+
+def diagnose(export: Export, launch: int, declared_bytes: float | None = None) -> KernelDiagnosis:
+    """`launch` is a position in `export.launches`; `declared_bytes` is what the case says that it must move."""
+    kernel = str(export.launches["kernel"].iloc[launch])
+    signals, source = Signals(export, launch), SourcePage(export, launch)
+    missing = _missing_sections(signals)
+    ranked = _ranked_rules(signals)
+    findings = [_finding(rule, rank, signals, source, missing) for rank, rule in ranked]
+    if not ranked or ranked[0][0] < Tier.UNKNOWN:
+        findings.insert(0, _unknown(signals, missing))
+    return KernelDiagnosis(
+        kernel=kernel,
+        findings=tuple(findings),
+        stalls=signals.stalls.records(),
+        occupancy=describe_occupancy(signals),
+        traffic=_levels(signals, declared_bytes),
+        hot_lines=source.hot_lines(),
+        rule_messages=_rule_messages(export, launch),
+        missing_sections=tuple(missing),
+    )
+
+
+def _ranked_rules(s: Signals) -> list[tuple[float, Rule]]:
+    """The best rule of each code. After the busiest unit, another is worth naming only if it is saturated too."""
+    kept: dict[Bottleneck, tuple[float, Rule]] = {}
+    for rank, rule in sorted(((float(rule.rank(s)), rule) for rule in RULES), key=lambda pair: -pair[0]):
+        second_limit = rule.tier == Tier.LIMIT and any(other.tier == Tier.LIMIT for _, other in kept.values())
+        if rank > 0 and not (second_limit and rule.strength(s) < SATURATED_PCT / 100):
+            kept.setdefault(rule.code, (rank, rule))
+    return list(kept.values())
+
+
+def _missing_sections(s: Signals) -> dict[str, tuple[str, ...]]:
+    """Each section that is missing, with the causes that cannot be ruled out without it."""
+    sections = {
+        "SpeedOfLight": (s.has_throughputs & known(first(s.dram_pct, s.l2_pct)), ()),
+        "LaunchStats": (known(s.waves + s.sms), ("small-grid",)),
+        "Occupancy": (known(s.theoretical_occupancy_pct), ("low-occupancy",)),
+        "SourceCounters": (known(s.traffic.exact_excess_sectors), ("uncoalesced", "bank-conflicts", "local-memory")),
+        "WarpStateStats": (known(s.lanes), ("divergence",)),
+    }
+    return {name: causes for name, (present, causes) in sections.items() if not present}
+
+
+# The causes that can hide behind each symptom.
+_HIDDEN: dict[Bottleneck, tuple[Bottleneck, ...]] = {
+    "dram-bandwidth": ("uncoalesced", "local-memory"),
+    "cache-bandwidth": ("uncoalesced", "bank-conflicts", "local-memory"),
+    "compute": ("divergence",),
+    "latency": ("small-grid", "low-occupancy"),
+}
+
+
+def _finding(rule: Rule, rank: float, s: Signals, source: SourcePage, missing: dict[str, tuple[str, ...]]) -> Finding:
+    evidence = rule.describe(s)
+    figures, advice = evidence.figures, evidence.advice or rule.advice
+    unchecked = {
+        cause: section for cause in _HIDDEN.get(rule.code, ()) for section in missing if cause in missing[section]
+    }
+    if unchecked:
+        sections = ",".join(dict.fromkeys(unchecked.values()))
+        figures += f" (not checked: {', '.join(unchecked)})"
+        advice = f"First rule out a cause behind it: add --section {sections}, or use --set full. {advice}"
+    saving_pct = scalar(100 * rule.strength(s)) if rule.tier == Tier.CAUSE else None
+    return Finding(
+        code=rule.code,
+        subject=evidence.subject,
+        evidence=figures,
+        explanation=rule.explanation,
+        advice=advice,
+        location=source.locate(rule.site) if rule.site else None,
+        saving_pct=saving_pct,
+        minor=rank < Tier.UNKNOWN and saving_pct is not None,
+    )
+
+
+def _unknown(s: Signals, missing: dict[str, tuple[str, ...]]) -> Finding:
+    sections = ",".join(missing or ["SpeedOfLight"])
+    loads = {"SMs": first(s.sm_pct, s.compute_pct), "memory": s.memory_pct, "DRAM": s.dram_pct}
+    seen = ", ".join(f"{unit} at {format_percent(float(pct))}" for unit, pct in loads.items() if known(pct))
+    evidence = f"too few counters{f' ({seen})' if seen else ''}; collect the SpeedOfLight section"
+    return Finding(
+        code="unknown",
+        subject="unknown",
+        evidence=evidence,
+        explanation="Naming a bottleneck takes the load on the SMs, the caches and DRAM.",
+        advice=f"Profile with ncu and --section {sections}, or with --set full.",
+    )
+
+
+def _levels(s: Signals, declared_bytes: float | None) -> tuple[Level, ...]:
+    levels = (
+        ("DRAM", s.traffic.dram_bytes, s.dram_pct, s.missing),
+        ("L2", s.traffic.l2_bytes, s.l2_pct, s.l2_hit_pct),
+        ("L1", s.traffic.l1_bytes, s.l1_pct, s.l1_hit_pct),
+        ("shared", s.traffic.shared_bytes, s.shared_pct, s.missing),
+    )
+    return tuple(
+        Level(name, scalar(size), scalar(peak), scalar(hit), scalar(size / declared_bytes) if declared_bytes else None)
+        for name, size, peak, hit in levels
+        if known(first(size, peak, hit))
+    )
+
+
+def _rule_messages(export: Export, launch: int) -> tuple[RuleMessage, ...]:
+    """The largest estimated speed-up first."""
+    rows = export.rules[export.rules["launch"] == launch].sort_values("speedup_pct", ascending=False, kind="stable")
+    columns = (rows[name] for name in ("rule", "severity", "message", "speedup_pct"))
+    return tuple(
+        RuleMessage(rule, severity, message, scalar(speedup_pct))
+        for rule, severity, message, speedup_pct in zip(*columns, strict=True)
+    )

@@ -1,0 +1,119 @@
+"""The source lines where a kernel's warps spend their time, from ncu's source page."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+import numpy as np
+import pandas as pd
+
+from dualmode.diagnosis.readings import WARP_LANES, Values, first
+from dualmode.diagnosis.rules import Site
+from dualmode.diagnosis.stalls import REASONS
+from dualmode.exports import Export
+
+_MOST_LINES = 10
+_MOST_STALLS = 3
+
+
+@dataclass(frozen=True)
+class HotLine:
+    """Without -lineinfo, `file` and `line` are None and `text` is an instruction.
+
+    `share_pct` is of the kernel's samples; `stalls` are the line's main reasons, with their percent of its samples.
+    A stall is sampled at the instruction that waits, which follows the one that it waits for.
+    """
+
+    file: str | None
+    line: int | None
+    text: str
+    samples: int
+    share_pct: float
+    stalls: tuple[tuple[str, float], ...]
+    excess_sectors: int
+    excess_wavefronts: int
+
+    @property
+    def location(self) -> str | None:
+        return _location(self.file, self.line)
+
+
+class SourcePage:
+    """One launch's rows of the source page."""
+
+    def __init__(self, export: Export, launch: int) -> None:
+        source = export.source
+        rows = source["launch"].to_numpy() == launch
+        self._rows: pd.DataFrame = source[rows]
+        if not rows.any() and len(source):
+            # The page does not say which launches of the kernel it shows, so they are added up.
+            unplaced = source[source["launch"].isna() & (source["kernel"] == export.launches["kernel"].iloc[launch])]
+            lines = unplaced.groupby(["file", "line", "text"], dropna=False, sort=False)
+            self._rows = lines.sum(numeric_only=True).reset_index() if unplaced["line"].notna().any() else unplaced
+
+    def hot_lines(self) -> tuple[HotLine, ...]:
+        samples = self._weights("samples")
+        sectors, wavefronts = self._weights("excess_sectors"), self._weights("excess_wavefronts")
+        stalls = {name: self._column(reason.column) for name, reason in REASONS.items()}
+        lines = []
+        for row in np.argsort(-samples, kind="stable")[: min(_MOST_LINES, np.count_nonzero(samples))]:
+            shares = [(name, float(100 * counts[row] / samples[row])) for name, counts in stalls.items() if counts[row]]
+            file, line = self._place(row)
+            lines.append(
+                HotLine(
+                    file=file,
+                    line=line,
+                    text=str(self._rows["text"].iloc[row]).strip(),
+                    samples=int(samples[row]),
+                    share_pct=float(100 * samples[row] / samples.sum()),
+                    stalls=tuple(sorted(shares, key=lambda share: -share[1])[:_MOST_STALLS]),
+                    excess_sectors=int(sectors[row]),
+                    excess_wavefronts=int(wavefronts[row]),
+                )
+            )
+        return tuple(lines)
+
+    def locate(self, site: Site) -> str | None:
+        """ "file:line" of the line with the most of what a finding is about."""
+        weights = self._weights(site)
+        return _location(*self._place(int(weights.argmax()))) if (weights > 0).any() else None
+
+    def _weights(self, site: Site) -> Values:
+        if site == "idle_lanes":
+            live = self._column("Predicated-On Thread Instructions Executed", "Thread Instructions Executed")
+            return np.where(live > 0, WARP_LANES * self._column("Instructions Executed") - live, 0)
+        if site == "global_atomics":
+            accesses = self._rows.reindex(columns=["Address Space", "Access Operation"]).fillna("")
+            atomic = [_has_global_atomic(str(spaces), str(operations)) for spaces, operations in accesses.to_numpy()]
+            return np.where(atomic, self._weights("samples") + 1, 0.0)
+        return self._column(*_COLUMNS[site])
+
+    def _column(self, *labels: str) -> Values:
+        columns = [self._rows[label].to_numpy(float) for label in labels if label in self._rows]
+        return first(*columns, np.zeros(len(self._rows)))
+
+    def _place(self, row: int) -> tuple[str | None, int | None]:
+        file, line = self._rows["file"].iloc[row], self._rows["line"].iloc[row]
+        return (file if isinstance(file, str) else None), (None if pd.isna(line) else int(line))
+
+
+_COLUMNS: dict[Site, tuple[str, ...]] = {
+    "samples": ("# Samples", "Warp Stall Sampling (All Samples)", "Sampling Data (All)"),
+    "excess_sectors": ("L2 Theoretical Sectors Global Excessive",),
+    "excess_wavefronts": ("L1 Wavefronts Shared Excessive",),
+    "local_sectors": ("L2 Theoretical Sectors Local",),
+}
+
+
+def _has_global_atomic(spaces: str, operations: str) -> bool:
+    """The cells read like "Global(2),Shared" and "Load,Atomic". An atomic whose result is unused has no operation."""
+    in_spaces, in_operations = (
+        sum(int(count or 1) for count in re.findall(r"[A-Za-z][^,(]*(?:\((\d+)\))?", cell))
+        for cell in (spaces, operations)
+    )
+    return "Global" in spaces and (in_spaces > in_operations or ("Atomic" in operations and "Shared" not in spaces))
+
+
+def _location(file: str | None, line: int | None) -> str | None:
+    # A Windows path takes both kinds of slash, and the profile may come from either system.
+    return f"{PureWindowsPath(file).name}:{line}" if file and line else None

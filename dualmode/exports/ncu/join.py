@@ -1,0 +1,141 @@
+"""Which of ncu's pages show the same profile, and their union."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dualmode.exports.cells import function_name
+from dualmode.exports.model import Export
+from dualmode.exports.ncu.source import relaunched
+from dualmode.exports.tables.units import Floats
+from dualmode.text.phrases import shared_length
+
+_PAGES = ("raw", "details", "summary", "source")
+# A scaled value has two decimals, so `1.00 ms` can be half a percent off.
+_ROUNDING = 0.006
+
+
+def join_ncu(exports: Sequence[Export]) -> list[tuple[list[Export], Export]]:
+    profiles: list[tuple[list[Export], Export]] = []
+    glances = {export: _glance(export) for export in exports}
+    for page in sorted(exports, key=_rank):
+        near = [at for at, (members, _) in enumerate(profiles) if _may_share(glances[members[0]], glances[page])]
+        unions = [profiles[at][1] for at in near]
+        for at in sorted(nearest_first(unions, page), key=lambda at: not _has_samples_of(unions[at], page)):
+            if joined := _join(unions[at], page):
+                profiles[near[at]] = ([*profiles[near[at]][0], page], joined)
+                break
+        else:
+            profiles.append(([page], page))
+    return profiles
+
+
+def _glance(export: Export) -> Floats:
+    """Each launch's process and duration, which tell most of several hundred profiles apart without pandas."""
+    launches = export.launches[["process", "duration_ns"]].to_numpy(float)
+    return np.where([False, export.kind == "summary"], np.nan, launches)
+
+
+def _may_share(profile: Floats, page: Floats) -> bool:
+    differs = np.abs(profile - page[0]) > [0, 2 * _ROUNDING * page[0, 1]]
+    return not differs.any(axis=1).all()
+
+
+def nearest_first(candidates: Sequence[Export], page: Export) -> list[int]:
+    """Where the content fits several profiles, the page goes to the one whose path is most like its own."""
+    shared = [shared_length(str(candidate.path), str(page.path)) for candidate in candidates]
+    return sorted(range(len(candidates)), key=lambda at: (shared[at], at), reverse=True)
+
+
+def _has_samples_of(union: Export, page: Export) -> bool:
+    """A source page has no ids, but its samples add up to those of the launches that it came from."""
+    if "# Samples" not in page.source or "smsp__pcsamp_sample_count" not in union.metrics:
+        return False
+    totals = page.source.groupby("launch")["# Samples"].sum()
+    return bool(totals[totals > 0].isin(union.metrics["smsp__pcsamp_sample_count"]).any())
+
+
+def _rank(page: Export) -> tuple[bool, int, int]:
+    best = min(_PAGES.index(kind) for kind in page.kind.split("+"))
+    return best >= _PAGES.index("summary"), -len(page.launches) * (best < _PAGES.index("summary")), best
+
+
+def _join(union: Export, page: Export) -> Export | None:
+    if page.kind == "source":
+        return _join_source(union, page)
+    if page.kind == "summary":
+        return union if _summarises(page.launches, union.launches) else None
+    rows = _same_launches(union, page)
+    if rows is None:
+        return None
+    launches = page.launches.set_axis(rows).reindex(union.launches.index)
+    metrics = page.metrics.set_axis(rows).reindex(union.launches.index)
+    filled = {name: union.launches[name].where(union.launches[name].notna(), launches[name]) for name in launches}
+    filled["ranges"] = filled["ranges"].where(
+        filled["ranges"].map(bool) | launches["ranges"].isna(), launches["ranges"]
+    )
+    columns = union.metrics.columns.union(metrics.columns, sort=False)
+    ours, theirs = (part.reindex(columns=columns).to_numpy(float) for part in (union.metrics, metrics))
+    rounded = (ours % 10 == 0) & (theirs % 10 > 0)  # a scaled page prints 5,376 bytes as 0.000005 Gbyte
+    return replace(
+        union,
+        launches=union.launches.assign(
+            **{str(name): column.astype(union.launches[name].dtype) for name, column in filled.items()}
+        ),
+        metrics=pd.DataFrame(np.where(np.isnan(ours) | rounded, theirs, ours), columns=columns, copy=False),
+        rules=union.rules if len(union.rules) else page.rules.assign(launch=rows[page.rules["launch"].to_numpy()]),
+    )
+
+
+def _same_launches(union: Export, page: Export) -> NDArray[np.intp] | None:
+    """The row in `union` of each of the page's launches. Process ids repeat in containers, so the values must agree."""
+    ids = pd.Index(union.launches["result_id"])
+    if not ids.is_unique or not page.launches["result_id"].is_unique:
+        return None
+    rows = ids.get_indexer(pd.Index(page.launches["result_id"]))
+    if (rows < 0).any():
+        return None
+    ours, theirs = union.launches.iloc[rows], page.launches
+    pairs = set(zip(ours["kernel"], theirs["kernel"], strict=True))
+    if any(function_name(a) != function_name(b) for a, b in pairs):
+        return None
+    processes = _agreement(ours["process"], theirs["process"], 0)
+    shared = union.metrics.columns.intersection(page.metrics.columns)
+    values = _agreement(union.metrics[shared].iloc[rows], page.metrics[shared], _ROUNDING)
+    exact = shared.intersection(["gpc__cycles_elapsed.max"])
+    cycles = _agreement(union.metrics[exact].iloc[rows], page.metrics[exact], 0)
+    # Pages with the same metrics are two runs unless they are equal: a steady kernel repeats to within the rounding.
+    twins = union.metrics.columns.equals(page.metrics.columns) and not len(cycles)
+    times = _agreement(ours["duration_ns"], theirs["duration_ns"], 0 if twins else _ROUNDING)
+    if not (processes.all() and cycles.all() and times.all()) or values.sum() < 0.95 * len(values):
+        return None
+    return rows if len(processes) or len(values) else None
+
+
+def _agreement(ours: pd.Series | pd.DataFrame, theirs: pd.Series | pd.DataFrame, tolerance: float) -> NDArray[np.bool_]:
+    """For each value that both have, whether it is the same."""
+    a, b = ours.to_numpy(float), theirs.to_numpy(float)
+    return np.asarray(np.isclose(a, b, rtol=tolerance, atol=tolerance)[~np.isnan(a + b)])
+
+
+def _summarises(summary: pd.DataFrame, launches: pd.DataFrame) -> bool:
+    ours, theirs = (
+        rows.groupby(["process", "kernel"], dropna=False)[["launches", "duration_ns"]].sum(min_count=1)
+        for rows in (launches, summary)
+    )
+    return ours.index.equals(theirs.index) and bool(_agreement(ours, theirs, _ROUNDING).all())
+
+
+def _join_source(union: Export, page: Export) -> Export | None:
+    """A function on the page need not be a kernel, so one shared name is enough."""
+    if len(union.source):
+        return None
+    kernels = set(union.launches["kernel"])
+    bare = {name: function_name(name) for name in set(page.launches["kernel"])}
+    names = [name if name in kernels or bare[name] not in kernels else bare[name] for name in page.launches["kernel"]]
+    if kernels.isdisjoint(names):
+        return None
+    return replace(union, source=relaunched(page, union.launches, names))

@@ -1,0 +1,163 @@
+"""The reports of `nsys stats`, old and new, and the timeline that dualmode writes from nsys's database."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dualmode.exports import cells
+from dualmode.exports.model import API_CALLS, LAUNCHES, MEMORY_OPS, RANGES, Columns, Export, frame
+from dualmode.exports.nsys.database import GRAPH
+from dualmode.exports.nsys.nvtx import attribute
+from dualmode.exports.tables import units
+from dualmode.exports.tables.numbers import Cells
+from dualmode.exports.tables.table import Table, TableForm
+
+COUNTED_FOR_EACH_RANGE = (
+    "nvtx_kern_sum counts a launch once for each range around it. Add cuda_gpu_trace for true totals."
+)
+
+_MEMORY = re.compile(r"\[CUDA\s(mem\w+.*|Unified Memory .*)\]")
+_DIRECTIONS = {"H": "Host", "D": "Device", "A": "Array", "P": "Peer"}
+_CATEGORIES = {"CUDA_KERNEL": "kernel", "MEMORY_OPER": "memory", "CUDA_API": "api"}
+
+# A frame's column, and the report's columns that it comes from wherever the report has one of them.
+_NUMBERS = {
+    "start_ns": "kernel start|orig start|start",
+    "launched_ns": "api start",
+    "gpu_start_ns": "projected start",
+    "gpu_duration_ns": "projected duration|total proj time",
+    "gpu_operations": "numgpuops|total gpu ops",
+    "bytes": "bytes|total",
+    "stream": "strm",
+    "correlation_id": "corrid",
+    "process": "pid",
+    "thread": "tid",
+}
+_DURATION = "kernel dur|orig duration|duration|total range time|total time|kavg"
+_COUNT = "kern inst|range instances|instances|num calls|count|operations"
+_GRID, _BLOCK = ("grdx", "grdy", "grdz"), ("blkx", "blky", "blkz")
+_TEXT = {"kind", "category", "style", "gridxyz", "blockxyz", "device", "devid", "cc", "nvtx range"}
+# The last three are read only for what they show of the file's decimal mark.
+_NUMERIC = {*"|".join([*_NUMBERS.values(), _DURATION, _COUNT, *_GRID, *_BLOCK, "time|avg|stcsmem"]).split("|")}
+
+
+@dataclass(frozen=True)
+class _Report:
+    kind: str
+    needs: tuple[str, ...]  # the first is its numeric key, the last has the names
+    holds: str  # "kernel", "memory", "api" or "range"; "gpu" for kernels and memory operations, told apart by name
+
+
+# The first whose columns a table has is the one, so a report stands above those whose columns it includes.
+_REPORTS = (
+    _Report("timeline", ("duration", "kind", "start", "corrid", "name"), "gpu"),
+    _Report("cuda_gpu_trace", ("duration", "start", "grdx|strm", "name"), "gpu"),
+    _Report("cuda_kern_exec_trace", ("kernel dur", "kernel start", "kernel name"), "kernel"),
+    _Report("cuda_kern_exec_sum", ("kavg", "count", "kernel name"), "kernel"),
+    _Report("cuda_api_trace", ("duration", "start", "corrid", "name"), "api"),
+    _Report("nvtx_gpu_proj_trace", ("projected duration", "projected start", "name"), "range"),
+    _Report("nvtx_gpu_proj_sum", ("total proj time", "range"), "range"),
+    _Report("nvtx_pushpop_trace", ("duration", "start", "lvl", "name"), "range"),
+    _Report("nvtx_kern_sum", ("total time", "nvtx range", "kern inst", "kernel name"), "kernel"),
+    _Report("nvtx_sum", ("total time", "instances", "range"), "range"),
+    _Report("cuda_gpu_sum", ("total time", "instances", "category", "operation"), "gpu"),
+    _Report("cuda_gpu_kern_sum", ("total time", "instances", "name"), "kernel"),
+    _Report("cuda_api_sum", ("total time", "num calls", "name"), "api"),
+    _Report("cuda_gpu_mem_time_sum", ("total time", "count|operations", "operation"), "memory"),
+    _Report("cuda_gpu_mem_size_sum", ("total", "count|operations", "operation"), "memory"),
+)
+
+
+def _read(table: Table, report: _Report) -> Export:
+    name = report.needs[-1]
+    holds = _holds(table, report)
+    shared = _numbers(table)
+    shared["device"] = table.text("device|devid", lambda cell: cell or None)
+    shared["compute_capability"] = table.text("cc", lambda cell: cell.replace(",", ".") or None)
+    shared["grid"], shared["block"] = _dimensions(table, "gridxyz", _GRID), _dimensions(table, "blockxyz", _BLOCK)
+    shared["ranges"] = table.text("nvtx range", lambda cell: (cells.nsys_range(cell),) if cell else ())
+    shared["thread"] = np.where(table.text("style") == "StartEnd", np.nan, shared["thread"])
+    shared["launches"] = shared["count"]
+    order = np.argsort(shared["start_ns"], kind="stable")
+
+    def part(what: str, columns: Columns, convert: Callable[[str], str] = str) -> pd.DataFrame:
+        rows = order[holds[order] == what]
+        names = table.text(name, convert)[rows] if len(rows) else np.empty(0, object)
+        return frame(columns, {next(iter(columns)): names} | {k: v[rows] for k, v in shared.items() if k in columns})
+
+    export = Export(
+        table.path,
+        "nsys",
+        report.kind,
+        launches=part("kernel", LAUNCHES),
+        memory_ops=part("memory", MEMORY_OPS, _operation),
+        api_calls=part("api", API_CALLS),
+        ranges=part("range", RANGES, cells.nsys_range),
+    )
+    export = replace(export, warnings=_warnings(export))
+    return attribute(export) if report.kind == "timeline" else export
+
+
+def _holds(table: Table, report: _Report) -> Cells:
+    name = report.needs[-1]
+    if table.find("kind|category") is not None and report.holds == "gpu":
+        return table.text("kind|category", lambda cell: _CATEGORIES.get(cell, cell))
+    if report.holds == "gpu":
+        return table.text(name, lambda cell: "memory" if _MEMORY.fullmatch(cell) else "kernel")
+    # The summary of the operating system's calls has the same columns as that of CUDA's.
+    foreign = report.holds == "api" and not any(table.text(name, lambda cell: cell.startswith("cu")))
+    return np.full(len(table), "" if foreign else report.holds, object)
+
+
+def _numbers(table: Table) -> dict[str, np.ndarray]:
+    numbers = {column: table.number(keys, strict=True) for column, keys in _NUMBERS.items()}
+    count = table.counts(_COUNT)
+    duration = table.number(_DURATION, strict=True)
+    table.refuse(np.full(1, not units.is_time(table.unit(_DURATION) or "ns")), "the duration has no unit of time")
+    if table.find("total") is not None and not table.unit("total"):  # versions differ in the unit that they leave out
+        numbers["bytes"] = np.full(len(table), np.nan)
+    return numbers | {"count": count, "duration_ns": duration * count if "kavg" in table.keys else duration}
+
+
+def _dimensions(table: Table, joined: str, apart: Sequence[str]) -> Cells:
+    if table.find(apart[0]) is None:
+        return table.text(joined, cells.dimensions)
+    x, y, z = (np.nan_to_num(table.number(key)).astype(np.int64) for key in apart)
+    codes, packed = pd.factorize(x | y << 32 | z << 48)  # CUDA allows 31, 16 and 16 bits
+    sizes = ((size & 0xFFFFFFFF, size >> 32 & 0xFFFF, size >> 48 & 0xFFFF) for size in packed.tolist())
+    return np.fromiter((size if all(size) else None for size in sizes), object, len(packed))[codes]
+
+
+def _operation(name: str) -> str:
+    """`[CUDA memcpy HtoD]` and `[CUDA memcpy Host-to-Device]` are both `memcpy Host-to-Device`."""
+    bare = match[1] if (match := _MEMORY.fullmatch(name)) else name
+    return re.sub(r"\b([HDAP])to([HDAP])\b", lambda m: f"{_DIRECTIONS[m[1]]}-to-{_DIRECTIONS[m[2]]}", bare)
+
+
+def _warnings(export: Export) -> tuple[str, ...]:
+    kernels = export.launches["kernel"]
+    if export.kind == "nvtx_kern_sum" and kernels[export.launches["ranges"].map(bool)].duplicated().any():
+        return (COUNTED_FOR_EACH_RANGE,)
+    if export.kind == "timeline" and (kernels == GRAPH).any():
+        return ("nsys traced each CUDA graph as a whole. Record with `--cuda-graph-trace=node` to see its kernels.",)
+    return ()
+
+
+def _layout(report: _Report) -> TableForm:
+    name = report.needs[-1]
+    return TableForm(
+        "nsys",
+        report.kind,
+        lambda tables: _read(tables[0], report),
+        report.needs,
+        report.needs[0],
+        None if report.holds == "range" else name,
+        lambda key: key in _TEXT or key == name,
+        _NUMERIC.__contains__,
+    )
+
+
+LAYOUTS = tuple(map(_layout, _REPORTS))

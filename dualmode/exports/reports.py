@@ -1,0 +1,121 @@
+"""Turns an .ncu-rep or .nsys-rep into CSV through the installed tool. This needs no GPU."""
+
+import lzma
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from dualmode import processes
+from dualmode.errors import DualmodeError, MachineError, UsageError
+from dualmode.exports import failures, pages
+from dualmode.exports.nsys.database import write_timeline
+from dualmode.exports.tools import FoundTool, find_tool
+from dualmode.profiling.arguments import REPORT_SUFFIXES
+from dualmode.runs.settings import ProfileSettings, Tool
+
+_ALL_PAGES = tuple(pages.NCU_PAGES)
+
+
+def report_tool(path: Path) -> Tool | None:
+    """The tool whose report this is by its name, which may end in .xz."""
+    name = path.name.lower().removesuffix(".xz")
+    return next((tool for tool, suffix in REPORT_SUFFIXES.items() if name.endswith(suffix)), None)
+
+
+def export_report(report: Path, folder: Path, settings: ProfileSettings) -> list[Path]:
+    """Writes the report's CSV files into `folder`, under names that begin with the report's."""
+    tool = report_tool(report)
+    if tool is None:
+        raise UsageError(f"{report} is not an .ncu-rep or .nsys-rep file.")
+    if not report.is_file():
+        raise UsageError(f"{report} does not exist.")
+    if files := export_with(find_tool(tool, settings), report, folder):
+        return files
+    raise UsageError(
+        f"{report} holds no GPU work: the program launched none while it was traced, or `cuda` was not in --trace."
+    )
+
+
+def export_with(found: FoundTool, report: Path, folder: Path, ncu_pages: Sequence[str] = _ALL_PAGES) -> list[Path]:
+    """A trace without GPU work gives no file."""
+    tool = report_tool(report)
+    assert tool is not None
+    stem = report.name[: report.name.lower().rindex(REPORT_SUFFIXES[tool])]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # nsys's database holds the environment of the traced process, so it must not be left in a run folder.
+        with tempfile.TemporaryDirectory(prefix="dualmode-") as name:
+            scratch = Path(name)
+            plain = _plain(report, scratch / f"report{REPORT_SUFFIXES[tool]}")
+            if tool == "ncu":
+                written = _export_pages(found, report, plain, ncu_pages)
+            else:
+                written = _export_timeline(found, report, plain)
+            return [Path(shutil.move(path, folder / f"{stem}.{path.name}")) for path in written]
+    except OSError as error:
+        raise MachineError(f"Cannot export {report}: {error}.") from error
+
+
+def _plain(report: Path, plain: Path) -> Path:
+    """The report, unpacked, under a name that holds nothing for the tool to expand."""
+    if report.suffix.lower() != ".xz":
+        plain.symlink_to(report.resolve())
+        return plain
+    try:
+        with lzma.open(report) as packed, plain.open("wb") as unpacked:
+            shutil.copyfileobj(packed, unpacked)
+    except (lzma.LZMAError, EOFError) as error:
+        raise UsageError(f"Cannot unpack {report}: {error}. Copy it again.") from error
+    return plain
+
+
+def _export_pages(found: FoundTool, report: Path, plain: Path, names: Sequence[str]) -> list[Path]:
+    """All pages at once, since each import spends seconds on one core."""
+    files = {name: plain.with_name(f"{name}.csv") for name in names}
+    with ExitStack() as stack:
+        imports = {
+            name: stack.enter_context(
+                processes.Child(
+                    [str(found.path), "--import", str(plain), *pages.NCU_PAGES[name]],
+                    _c_locale(),
+                    file,
+                    file.with_suffix(".log"),
+                )
+            )
+            for name, file in files.items()
+        }
+        statuses = {name: child.wait() for name, child in imports.items()}
+    if "source" in files and (statuses["source"] != 0 or not pages.drop_instructions(files["source"])):
+        del files["source"]
+    for name, file in files.items():
+        if statuses[name] != 0:
+            raise _refusal(found, report, processes.read_log(file) + processes.read_log(file.with_suffix(".log")))
+    return list(files.values())
+
+
+def _export_timeline(found: FoundTool, report: Path, plain: Path) -> list[Path]:
+    database, timeline = plain.with_suffix(".sqlite"), plain.with_name("timeline.csv")
+    command = [str(found.path), *pages.NSYS_EXPORT, "--output", str(database), str(plain)]
+    done = processes.run(command, None, _c_locale())
+    if done.status != 0 or not database.exists():
+        raise _refusal(found, report, done.stdout + done.stderr)
+    return [timeline] if write_timeline(database, timeline) else []
+
+
+def _c_locale() -> dict[str, str]:
+    """ncu writes its numbers in the user's locale."""
+    return {**os.environ, "LC_ALL": "C"}
+
+
+def _refusal(found: FoundTool, report: Path, log: str) -> DualmodeError:
+    failure = failures.recognise(log)
+    if failure and failure.error is MachineError:
+        return MachineError(f"Cannot export {report}. {failure.message}")
+    said = " ".join(failures.error_lines(log) or log.strip().splitlines()[-3:]) or "nothing"
+    return UsageError(
+        f"{found.path.name} {found.version} cannot read {report}; it says: {said} "
+        "The file may be cut short, or come from a newer version of the tool."
+    )

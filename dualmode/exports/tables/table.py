@@ -1,0 +1,178 @@
+"""One table of an export, held by column, and the description of a layout that such a table can have."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualmode.errors import UsageError
+from dualmode.exports.model import Export
+from dualmode.exports.tables import units
+from dualmode.exports.tables.numbers import Cells, Doubt, Doubts, NumberReader, flagged
+from dualmode.exports.tables.units import Floats
+from dualmode.runs.settings import Tool
+
+_CHUNK_CELLS = 200_000
+_UNIT_IN_HEADING = re.compile(r"(.*?)\s*(?:\[([^\]]*)\](?:\s*\(.*\))?|\((%|[A-Za-zµμ/]{1,12})\))")
+
+
+@dataclass(frozen=True)
+class Heading:
+    printed: str
+    name: str  # without the unit
+    key: str  # for look-up: lower case, with single spaces
+    unit: str
+
+
+@lru_cache(maxsize=8192)
+def heading(cell: str) -> Heading:
+    """`Duration (ns)`, `Duration(nsec)` and `Duration [us]` all have the key `duration`."""
+    cell = " ".join(unicodedata.normalize("NFKC", cell).split())
+    match = _UNIT_IN_HEADING.fullmatch(cell) if len(cell) < 1000 else None
+    name, unit = (match[1], match[2] or match[3] or "") if match else (cell, "")
+    return Heading(cell, name, name.lower(), unit)
+
+
+@dataclass(frozen=True)
+class TableForm:
+    """Columns are named by key; `a|b` is whichever of the two the table has."""
+
+    tool: Tool
+    kind: str
+    build: Callable[[Sequence["Table"]], Export]  # of one table, or of all those of a source page
+    needs: tuple[str, ...]  # the columns that identify it; a row that ends before one of them is cut short
+    key: str  # starts with a digit in every row of data, unlike a line of the log
+    kernel: str | None  # holds a name in every row of data
+    is_text: Callable[[str], bool]
+    is_number: Callable[[str], bool]  # asked of the columns that are not text; the rest are not kept
+
+
+@dataclass(frozen=True)
+class HeaderBlock:
+    """The rows under one printing of a header. A source page has thousands, which share a table for each header."""
+
+    line: int
+    first_row: int
+    preamble: Mapping[str, str]  # the `name,value` lines just above the header
+
+
+def find_column(keys: Sequence[str], column: str) -> int | None:
+    return next((keys.index(key) for key in column.split("|") if key in keys), None)
+
+
+class Table:
+    """Takes rows, and converts them a chunk at a time so that memory holds numbers and shared strings, not cells."""
+
+    def __init__(
+        self, path: Path, layout: TableForm, header: Sequence[str], delimiter: str, reader: NumberReader
+    ) -> None:
+        self.path, self.layout, self.delimiter = path, layout, delimiter
+        self.headings = [heading(cell) for cell in header]
+        self.keys = [column.key for column in self.headings]
+        self.units = [column.unit for column in self.headings]
+        self.blocks: list[HeaderBlock] = []
+        self._texts: dict[int, list[str]] = {at: [] for at, key in enumerate(self.keys) if layout.is_text(key)}
+        self.numeric = [at for at, key in enumerate(self.keys) if at not in self._texts and layout.is_number(key)]
+        self.values: Floats = np.empty((0, len(self.numeric)))  # a column for each of `numeric`, as printed
+        self.doubts: Doubts = np.empty((0, len(self.numeric)), np.int8)
+        self._reader = reader
+        self._rows: list[list[str]] = []
+        self._row_lines: list[int] = []
+        self._chunks: list[tuple[Floats, Doubts]] = []
+        self._shared: dict[str, str] = {}
+        self._chunk_rows = _CHUNK_CELLS // len(header) + 1
+
+    def __len__(self) -> int:
+        return len(self._row_lines)
+
+    def add(self, line: int, row: list[str]) -> None:
+        """`row` has a cell for each heading."""
+        self._rows.append(row)
+        self._row_lines.append(line)
+        if len(self._rows) >= self._chunk_rows:
+            self.convert()
+
+    def close(self) -> None:
+        self.convert()
+        shape = (len(self), len(self.numeric))
+        self.values, self.doubts = np.empty(shape), np.empty(shape, np.int8)
+        end = len(self)
+        while self._chunks:  # freed one by one, so that the table is never in memory twice
+            values, doubts = self._chunks.pop()
+            self.values[end - len(values) : end], self.doubts[end - len(values) : end] = values, doubts
+            end -= len(values)
+
+    def find(self, column: str) -> int | None:
+        return find_column(self.keys, column)
+
+    def unit(self, column: str) -> str:
+        at = self.find(column)
+        return "" if at is None else self.units[at]
+
+    def text(self, column: str, convert: Callable[[str], Any] = str) -> Cells:
+        """`convert` of each stripped cell, called once for each distinct one. An absent column has empty cells."""
+        at = self.find(column)
+        cells = [""] * len(self) if at is None else self._texts[at]
+        converted = {cell: convert(cell.strip()) for cell in set(cells)}
+        return np.fromiter(map(converted.__getitem__, cells), object, len(self))
+
+    def number(self, column: str, strict: bool = False, factors: Floats | None = None) -> Floats:
+        """In base units, by the heading's unit or by each row's factor; NaN for an absent column.
+
+        `strict` refuses text, which otherwise counts as missing.
+        """
+        at = self.find(column)
+        if at is None:
+            return np.full(len(self), np.nan)
+        if strict:
+            self.refuse(self.holds_text(column), f"{self.headings[at].name} is not a number")
+        return self.scaled(self.numeric.index(at), units.factor(self.units[at]) if factors is None else factors)
+
+    def counts(self, column: str) -> Floats:
+        """How many launches or calls each row stands for: one, in a table without the column."""
+        counts = np.ones(len(self)) if self.find(column) is None else self.number(column)
+        self.refuse(~((counts % 1 == 0) & (counts >= 0) & (counts < 2**53)), "the count is not a whole number")
+        return counts
+
+    def scaled(self, column: int, factors: Floats | float) -> Floats:
+        own_unit = flagged(self.doubts[:, column], Doubt.OWN_UNIT)
+        return units.scaled(self.values[:, column], np.where(own_unit, 1.0, factors))
+
+    def holds_text(self, column: str) -> NDArray[np.bool_]:
+        return np.asarray(self.doubts[:, self.numeric.index(self.find(column) or 0)] == Doubt.TEXT)
+
+    def refuse(self, rows: NDArray[np.bool_], problem: str) -> None:
+        if rows.any():
+            line = self._row_lines[int(rows.argmax())]
+            raise UsageError(f"{self.path}, line {line}: {problem}. Export the file again from the report.")
+
+    def doubts_in_counts(self) -> set[Doubt]:
+        """The doubts of the cells whose unit is never printed with three decimals."""
+        if self.find("metric unit") is None:
+            doubts = self.doubts[
+                :, [units.is_counted(self.units[at]) or _is_count(self.keys[at]) for at in self.numeric]
+            ]
+        else:
+            doubts = self.doubts[self.text("metric unit", units.is_counted).astype(bool)]
+        return {Doubt(int(doubt)) for doubt in np.unique(doubts)}
+
+    def convert(self) -> None:
+        """Convert the rows that are waiting."""
+        if not self._rows:
+            return
+        cells = np.array(self._rows, object)
+        self._rows = []
+        self._chunks.append(self._reader.read(cells[:, self.numeric]))
+        for at, kept in self._texts.items():
+            column = cells[:, at].tolist()
+            kept.extend(map(self._shared.setdefault, column, column))
+
+
+def _is_count(key: str) -> bool:
+    return key in {"id", "process id", "pid", "corrid", "instances", "invocations", "num calls", "count", "# samples"}

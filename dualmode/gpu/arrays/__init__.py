@@ -1,0 +1,1 @@
+"""CuPy's and PyTorch's arrays, behind the protocol."""

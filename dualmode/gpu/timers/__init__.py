@@ -1,0 +1,1 @@
+"""Timing blocks of launches with CUDA events."""

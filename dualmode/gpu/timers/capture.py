@@ -1,0 +1,70 @@
+"""Capturing launches in a CUDA graph."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dualmode.gpu.driver import CudaError, call, cu
+from dualmode.gpu.protocol import Enqueue, TimerRefusedError
+
+
+class CaptureBrokenError(TimerRefusedError):
+    """The callable did what CUDA forbids under capture. A plain TimerRefusedError is a library's own objection."""
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """A collection pauses the host, and may free device memory, which waits for the GPU."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@contextmanager
+def captured(stream: int, work: Enqueue) -> Iterator[Any]:
+    """The graph of `work`, which has not run. Relaxed mode lets the callable allocate."""
+    call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+    objection = None
+    try:
+        with no_collection():
+            work()
+    except Exception as error:
+        objection = refusal(error)
+    finally:
+        status, graph = cu.cuStreamEndCapture(stream)
+    if status != cu.CUresult.CUDA_SUCCESS:
+        raise CaptureBrokenError(objection or refusal(None))
+    try:
+        if objection:
+            raise TimerRefusedError(objection)
+        yield graph
+    finally:
+        cu.cuGraphDestroy(graph)
+
+
+@contextmanager
+def plain_graph(stream: int, work: Enqueue) -> Iterator[Enqueue]:
+    """A function that replays `work`."""
+    with captured(stream, work) as graph:
+        try:
+            executable = call(cu.cuGraphInstantiate, graph, 0)
+        except CudaError as error:
+            raise TimerRefusedError(f"its CUDA graph cannot be instantiated ({error})") from error
+    try:
+        call(cu.cuGraphUpload, executable, stream)
+        yield lambda: call(cu.cuGraphLaunch, executable, stream)
+    finally:
+        cu.cuGraphExecDestroy(executable)
+
+
+def refusal(error: BaseException | None) -> str:
+    cause = "it synchronises, launches on the default stream or leaves another stream unjoined"
+    if error is not None:
+        first_line = str(error).strip().partition("\n")[0]
+        cause = f"{type(error).__name__}: {first_line[:160]}"
+    return f"it cannot be captured in a CUDA graph ({cause})"

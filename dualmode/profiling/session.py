@@ -1,0 +1,144 @@
+"""One run of ncu or nsys on a command, from its start to its record."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+from dualmode import processes
+from dualmode.errors import DualmodeError, MachineError
+from dualmode.exports import pages
+from dualmode.exports.failures import Failure
+from dualmode.exports.reports import export_with
+from dualmode.exports.tools import find_tool, numbers_in
+from dualmode.profiling import arguments, outcome
+from dualmode.runs.records import Note, ProfileRecord, Purpose
+from dualmode.runs.settings import CacheChoice, ProfileSettings, Tool
+from dualmode.runs.writing import storable_command
+
+_SAVE_LIMIT_S = {"ncu": 10.0, "nsys": 60.0}
+"""How long an interrupted profiler may take to save what it has. nsys only then begins its report."""
+_REPORT_LIMIT_S = 180.0
+"""How long a profiler may go on after its program has ended."""
+
+
+class ProfilerSession:
+    """Starts the profiler on `command`, with its report and logs in `folder`. Nothing outlives the context.
+
+    Making one raises MachineError if the tool is missing, and UsageError for an argument that cannot be passed on. The
+    command's output goes to the files `stdout` and `stderr`. `own_program` is for a user's program, not a worker: it
+    gets this process's stdin, and nothing is traced between its cudaProfilerStop and its next cudaProfilerStart.
+    """
+
+    def __init__(
+        self,
+        tool: Tool,
+        purpose: Purpose,
+        folder: Path,
+        command: Sequence[str],
+        settings: ProfileSettings,
+        cache: CacheChoice,
+        *,
+        own_program: bool = False,
+    ) -> None:
+        self._tool, self._purpose, self._own_program = tool, purpose, own_program
+        self._folder = folder.absolute()
+        self._settings = ProfileSettings() if purpose == "cache" else settings
+        self._found = find_tool(tool, settings)
+        self._cut_short: Failure | None = None
+        self.stdout, self.stderr = self._folder / "stdout.log", self._folder / "stderr.log"
+        self.failure: Failure | None = None
+        """After `finish`: why the record's status is not "ok", with the error that stands for it."""
+        self.launches = 0
+        """After `finish`: how many kernel launches ncu profiled."""
+        if tool == "ncu":
+            options = arguments.ncu_arguments(purpose, self._folder, settings, cache)
+        else:
+            manual = processes.run([str(self._found.path), "profile", "--help"], 20).stdout
+            options = arguments.nsys_arguments(self._folder, settings, own_program, "--discard-environment" in manual)
+        self._child = processes.Child(
+            [str(self._found.path), *options, *command], None, self.stdout, self.stderr, inherit_stdin=own_program
+        )
+
+    def __enter__(self) -> Self:
+        self._started = time.monotonic()
+        self._child.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def poll(self) -> int | None:
+        return self._child.poll()
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        return self._child.wait(timeout)
+
+    def stop(self) -> None:
+        """Ends the profiler and the command at once."""
+        self._child.stop()
+
+    def time_out(self, limit_s: float) -> None:
+        """As `interrupt`, and the record will name the limit and the kernel that ncu had reached."""
+        self.interrupt()
+        self._cut_short = outcome.timed_out(self._tool, processes.read_log(self._folder / arguments.NCU_LOG), limit_s)
+
+    def interrupt(self) -> None:
+        """Ends both as Ctrl-C would, so that the profiler can save what it has."""
+        self._cut_short = outcome.INTERRUPTED
+        self._child.interrupt()
+        self._child.wait(_SAVE_LIMIT_S[self._tool])
+        self.stop()
+
+    def finish(self) -> ProfileRecord:
+        """Once the command has ended, in whatever way: exports all that was profiled, and names any failure."""
+        if self._child.wait(_REPORT_LIMIT_S) is None:
+            self.time_out(_REPORT_LIMIT_S)
+        logs = (self._folder / arguments.NCU_LOG, self.stdout, self.stderr)
+        logs = outcome.ProfilerLogs(self._tool, self._child.poll(), *map(processes.read_log, logs))
+        reports = sorted(self._folder.glob(f"*{arguments.REPORT_SUFFIXES[self._tool]}"), key=numbers_in)
+        exports, export_failure = self._export(reports)
+        self.failure = self._cut_short or outcome.run_failure(logs, self._found.path, self._folder) or export_failure
+        return ProfileRecord(
+            tool=self._tool,
+            purpose=self._purpose,
+            status=self._status(exports),
+            tool_version=self._found.version,
+            command=storable_command(self._child.command),
+            settings=self._settings,
+            report=reports[0].name if reports else None,
+            exports=tuple(path.name for path in exports),
+            notes=self._notes(len(reports)),
+            wall_s=time.monotonic() - self._started,
+        )
+
+    def _export(self, reports: list[Path]) -> tuple[list[Path], Failure | None]:
+        exports: list[Path] = []
+        ncu_pages = ("raw",) if self._purpose == "cache" else tuple(pages.NCU_PAGES)
+        for report in reports:
+            try:
+                exports += export_with(self._found, report, self._folder, ncu_pages)
+            except DualmodeError as error:
+                return exports, Failure("export-failed", str(error), "", type(error))
+        if self._tool == "nsys" and exports:
+            return exports, None
+        if exports:
+            self.launches, failure = outcome.survey_raw_page(exports[0], self._settings.metrics)
+            if self.launches:
+                return exports, failure
+        return [], outcome.nothing_recorded(self._tool, self._settings, self._own_program, bool(reports))
+
+    def _status(self, exports: list[Path]) -> Literal["ok", "failed", "unavailable"]:
+        if self.failure is None:
+            return "ok"
+        return "unavailable" if self.failure.error is MachineError and not exports else "failed"
+
+    def _notes(self, reports: int) -> tuple[Note, ...]:
+        notes = [Note(self.failure.code, self.failure.cause, self.failure.cure, "error")] if self.failure else []
+        if reports >= arguments.MAX_CAPTURE_RANGES:
+            evidence = f"nsys traced the first {reports} cudaProfilerStart ranges, and ignored any later ones."
+            notes.append(Note("range-limit", evidence, "Use --from-start to trace the whole program."))
+        if self._found.passed_over:
+            evidence = " ".join(self._found.passed_over)
+            notes.append(Note("tool-passed-over", evidence, f"{self._found.path} was used instead.", "info"))
+        return tuple(notes)

@@ -1,0 +1,1 @@
+"""The model as DataFrames, for CSV, JSON and users' own code."""

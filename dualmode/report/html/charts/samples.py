@@ -1,0 +1,82 @@
+"""One row's samples and clock over time."""
+
+from collections.abc import Iterable, Sequence
+
+from dualmode.report.html.charts.chart import Chart, Spec, axis
+from dualmode.results.join import Row
+from dualmode.runs.records import Samples
+from dualmode.statistics import outliers
+
+_MOST_POINTS = 300
+_STEADY_CLOCK = 0.03
+# Plotly would stretch a wobble of 0.01% over the whole axis, and it would look like throttling.
+_LEAST_RANGE = 0.02
+
+
+def samples_chart(row: Row, title: str) -> Chart | None:
+    samples, settling = row.samples, row.measurement.settling if row.measurement else None
+    if samples is None or row.time is None or len(samples.time_us) < 2:
+        return None
+    parts = [("timed", samples, "var(--series-0)")]
+    if settling and settling.time_us:
+        parts.insert(0, ("warm-up", settling, "var(--muted)"))
+    x_scale, x_unit = (1.0, "s") if samples.at_s[-1] - parts[0][1].at_s[0] > 1 else (1e3, "ms")
+    y_scale, y_unit = (1e-3, "ms") if row.time.value >= 1e3 else (1.0, "µs")
+
+    def points(name: str, part: Samples, kept: Sequence[int], clock: bool, **marker: object) -> Spec:
+        values = [(part.clock_mhz[i] or 0) if clock else part.time_us[i] * y_scale for i in kept]
+        return {
+            "name": name,
+            "x": [float(f"{part.at_s[i] * x_scale:.5g}") for i in kept],
+            "y": [float(f"{value:.5g}") for value in values],
+            "mode": "markers",
+            "marker": {"size": 4 if len(kept) > 40 else 6} | marker,
+            "hoverinfo": "x+y",
+        } | ({"yaxis": "y2", "showlegend": False} if clock else {})
+
+    traces = []
+    for name, part, colour in parts:
+        kept = _thinned(part.time_us)
+        traces.append(points(name, part, kept, False, color=colour))
+        if clocked := [i for i in kept if part.clock_mhz[i]]:
+            traces.append(points(name, part, clocked, True, color=colour))
+    if flagged := outliers(samples.time_us)[:_MOST_POINTS]:
+        traces.append(points("outlier", samples, flagged, False, color="var(--series-3)", symbol="x", size=8))
+    times, clocks = ([y for t in traces if ("yaxis" in t) == clock for y in t["y"]] for clock in (False, True))
+    median = {"y0": row.time.value * y_scale, "y1": row.time.value * y_scale, "x0": 0, "x1": 1, "xref": "paper"}
+    layout = {
+        "xaxis": axis(f"{x_unit} since the timed loop began", anchor="y2" if clocks else "y"),
+        "yaxis": axis(f"{y_unit} a launch", domain=[0.44 if clocks else 0, 1], range=_range(times)),
+        "shapes": [median | {"type": "line", "line": {"color": "var(--muted)", "width": 1, "dash": "dot"}}],
+        "showlegend": len(parts) > 1 or bool(flagged),
+    }
+    if clocks:
+        layout["yaxis2"] = axis("SM MHz", domain=[0, 0.32], range=_range(clocks), nticks=4)
+    return Chart(title, traces, layout, height_px=320)
+
+
+def most_unsteady(rows: Iterable[Row], count: int) -> list[Row]:
+    """The rows with throttling, or settling under load, to be seen: those whose clock moved most."""
+    swings = {}
+    for row in rows:
+        settling = row.measurement.settling if row.measurement else None
+        clocks = [clock for part in (settling, row.samples) if part for clock in part.clocks]
+        swing = max(clocks, default=1) / min(clocks, default=1) - 1
+        if row.samples and (settling or swing > _STEADY_CLOCK):
+            swings[row] = swing
+    return sorted(swings, key=lambda row: -swings[row])[:count]
+
+
+def _thinned(values: Sequence[float]) -> list[int]:
+    """The lowest and the highest of each stretch, so that no spike is lost."""
+    if len(values) <= _MOST_POINTS:
+        return list(range(len(values)))
+    edges = [len(values) * step // (_MOST_POINTS // 2) for step in range(_MOST_POINTS // 2 + 1)]
+    stretches = map(range, edges, edges[1:])
+    return sorted({pick(stretch, key=values.__getitem__) for stretch in stretches for pick in (min, max)})
+
+
+def _range(values: Sequence[float]) -> list[float]:
+    low, high = min(values), max(values)
+    reach = max(0.58 * (high - low), _LEAST_RANGE * high)
+    return [(low + high) / 2 - reach, (low + high) / 2 + reach]

@@ -1,0 +1,1 @@
+"""The model as tables of formatted cells, which the terminal and the page both draw."""

@@ -1,0 +1,127 @@
+"""The main table: a line for each of a group's rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from dualmode.report.tables.columns import Column, filled, numbers, texts
+from dualmode.results.groups import CONDITIONS, RowGroup, value_text
+from dualmode.results.join import Row
+from dualmode.runs.records import Value
+from dualmode.text.units import (
+    JOULES,
+    format_margin,
+    format_number,
+    format_percent,
+    format_scaled,
+    format_speedup,
+    format_time,
+    format_whole,
+    supported_digits,
+)
+
+Trust = Literal["trusted", "unchecked", "doubt", "profiled", "wrong", "failed", "skipped", "missing"]
+
+
+def trust(row: Row) -> Trust:
+    """A time is trusted when its result was checked and no audit warned about it."""
+    if row.status != "ok":
+        return row.status
+    if row.measurement is None:
+        return "profiled"
+    if any(note.level != "info" for note in row.time_notes):
+        return "doubt"
+    return "trusted" if row.check and row.check.verdict == "passed" else "unchecked"
+
+
+def case_columns(group: RowGroup) -> Sequence[Column]:
+    return filled((*_identity(group), *_time(group), *_speedup(group), *_rates(group), *_context(group)))
+
+
+def _identity(group: RowGroup) -> Iterator[Column]:
+    yield texts("label", (row.spec.label for row in group.rows), spare=3, kind="key")
+    for axis in group.varying:
+        yield _user_column(axis, [row.axes.get(axis) for row in group.rows], 0, "key")
+    if group.has_variants:
+        yield texts("variant", (row.variant for row in group.rows), kind="key")
+    if "regime" in group.varying_conditions:
+        yield texts("regime", map(CONDITIONS["regime"][0], group.rows), kind="key")
+
+
+def _time(group: RowGroup) -> Iterator[Column]:
+    rows = group.rows
+    times = tuple(format_time(*row.time) if row.time else _instead_of_time(row) for row in rows)
+    yield Column("time", times, tuple(row.time and row.time.value for row in rows), kind="time")
+    margins = tuple(format_margin(*row.time) if row.time else "" for row in rows)
+    widths = tuple(row.time.half_width if row.time and row.time.low is not None else None for row in rows)
+    bounds = tuple(interval_text(row) for row in rows)
+    yield Column("95% CI", margins, widths, spare=1, full=bounds, kind="margin")
+
+
+def _instead_of_time(row: Row) -> str:
+    return row.status if row.status != "ok" else "none" if row.measurement else ""
+
+
+def interval_text(row: Row) -> str:
+    if row.time is None or row.time.low is None or row.time.high is None:
+        return ""
+    return " to ".join(format_time(bound, row.time.low, row.time.high) for bound in (row.time.low, row.time.high))
+
+
+def rates_text(row: Row) -> str:
+    rates = ((row.tflops, "TFLOP/s"), (row.gbps, "GB/s"))
+    return ", ".join(f"{format_number(value)} {unit}" for value, unit in rates if value)
+
+
+def after_time(columns: Sequence[Column]) -> int:
+    """The place for a column that says whether to trust the time."""
+    return max(index for index, column in enumerate(columns) if column.kind in ("time", "margin")) + 1
+
+
+def _speedup(group: RowGroup) -> Iterator[Column]:
+    baselines = {(row.spec.id, row.speedup.baseline) for row in group.rows if row.speedup}
+    cells = tuple(
+        format_speedup(*row.speedup.interval) if row.speedup else "base" * ((row.spec.id, row.variant) in baselines)
+        for row in group.rows
+    )
+    yield Column("speed-up", cells, tuple(row.speedup.interval.value if row.speedup else None for row in group.rows))
+    yield texts("verdict", (row.speedup and row.speedup.verdict for row in group.rows), spare=1, kind="verdict")
+
+
+def _rates(group: RowGroup) -> Iterator[Column]:
+    rates = {"TFLOP/s": [row.tflops for row in group.rows], "GB/s": [row.gbps for row in group.rows]}
+    # A rate is as certain as its time, but three digits are enough to read it by.
+    digits = [min(3, supported_digits(*row.time)) if row.time else 3 for row in group.rows]
+    for header, spare in zip(sorted(rates, reverse=not group.memory_bound), (1, 9), strict=True):
+        yield Column(header, tuple(map(format_number, rates[header], digits)), tuple(rates[header]), spare, kind="rate")
+    yield numbers("of peak", group.frame["peak_pct"], format_percent, spare=2, kind="share")
+    if group.frame["bound"].nunique() > 1:
+        yield texts("roof", group.frame["bound"], spare=8)
+
+
+def _context(group: RowGroup) -> Iterator[Column]:
+    frame, rows = group.frame, group.rows
+    sustained = bool(frame["regime"].eq("sustained").any())
+    yield numbers("MHz", frame["sm_clock_mhz"], format_whole, spare=2 if sustained else 7)
+    if sustained:
+        yield numbers("power", frame["power_w"], lambda watts: f"{watts:.0f} W", spare=5)
+        yield numbers("energy", frame["joules_per_launch"], lambda joules: format_scaled(joules, JOULES), spare=7)
+    for name in ("timer", "cache", "check"):
+        if name in group.varying_conditions:
+            yield texts(name, map(CONDITIONS[name][0], rows), spare=1)
+    yield numbers("nsys", frame["nsys_time_us"], format_time, spare=5)
+    yield numbers("ncu", frame["ncu_time_us"], format_time, spare=6)
+    yield numbers("occupancy", frame["achieved_occupancy_pct"], format_percent, spare=4)
+    yield texts("top stall", frame["top_stall"], spare=11)
+    yield texts("bottleneck", frame["bottleneck"], spare=3, kind="bottleneck")
+    infos = [row.measurement.info if row.measurement else {} for row in rows]
+    for key in dict.fromkeys(key for info in infos for key in info):
+        values = [info.get(key) for info in infos]
+        if len(set(values) - {None}) > 1:
+            yield _user_column(key, values, 10, "info")
+
+
+def _user_column(header: str, values: list[Value | None], spare: int, kind: str) -> Column:
+    cells = tuple("" if value is None else value_text(value) for value in values)
+    if any(isinstance(value, str | bool) for value in values):
+        return Column(value_text(header), cells, spare=spare, kind=kind)
+    return Column(value_text(header), cells, tuple(None if v is None else float(v) for v in values), spare, kind=kind)

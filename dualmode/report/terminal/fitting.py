@@ -1,0 +1,72 @@
+"""A table that fits the terminal by giving up its least needed columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
+from rich.table import Table
+from rich.text import Text
+
+from dualmode.report.tables.columns import Column
+
+_GAP = 2
+_CELL_STYLES = {
+    "time": {"wrong": "bold red", "failed": "bold red", "skipped": "dim", "missing": "yellow"},
+    "verdict": {"faster": "green", "slower": "red", "inconclusive": "dim"},
+}
+_COLUMN_STYLES = {"time": "bold", "margin": "dim", "flag": "bold yellow", "bottleneck": "cyan"}
+
+
+@dataclass(frozen=True)
+class FittedTable:
+    columns: Sequence[Column]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        columns = _fitting(self.columns, options.max_width)
+        lines = [[(column.header, "dim") for column in columns]]
+        for cells in zip(*(column.cells for column in columns), strict=True):
+            lines.append([(cell, _style(column, cell)) for column, cell in zip(columns, cells, strict=True)])
+        widths = list(map(_width, columns))
+        if sum(widths) + _GAP * (len(columns) - 1) > options.max_width:
+            yield _folded(columns, lines)
+            return
+        # Laid out here, since rich's Table takes over a second for 1,000 rows.
+        for line in lines:
+            for index, (column, width, (cell, style)) in enumerate(zip(columns, widths, line, strict=True)):
+                fill = width - cell_len(cell)
+                before = _GAP * (index > 0) + (0 if column.values is None else fill)
+                yield Segment(" " * before)
+                yield Segment(cell, console.get_style(style or "none"))
+                yield Segment(" " * (fill if column.values is None else 0))
+            yield Segment.line()
+
+
+def _folded(columns: Sequence[Column], lines: Sequence[Sequence[tuple[str, str]]]) -> Table:
+    """A name may fold onto a second line. A number that folded would read as two."""
+    table = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, show_header=False)
+    for column in columns:
+        numeric = column.values is not None
+        table.add_column(justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
+    for line in lines:
+        table.add_row(*(Text(cell, style) for cell, style in line))
+    return table
+
+
+def _style(column: Column, cell: str) -> str:
+    return _CELL_STYLES.get(column.kind, {}).get(cell) or _COLUMN_STYLES.get(column.kind, "")
+
+
+def _width(column: Column) -> int:
+    return max(map(cell_len, (column.header, *column.cells)))
+
+
+def _fitting(columns: Sequence[Column], width: int) -> list[Column]:
+    widths = [_width(column) + _GAP for column in columns]
+    kept, room = set(), width + _GAP
+    for index in sorted(range(len(columns)), key=lambda index: columns[index].spare):
+        if columns[index].spare == 0 or widths[index] <= room:
+            kept.add(index)
+            room -= widths[index]
+    return [column for index, column in enumerate(columns) if index in kept]

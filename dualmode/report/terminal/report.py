@@ -1,0 +1,176 @@
+"""The report in the terminal. Every string goes through `Text`, so `[red]` in a name stays `[red]`."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group as Stack
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from dualmode.exports import Export
+from dualmode.report.tables.cases import after_time, case_columns, trust
+from dualmode.report.tables.columns import filled, texts
+from dualmode.report.tables.kernels import Kernel, by_kernel, kernel_columns, kernel_names, total_ns
+from dualmode.report.tables.side_by_side import CAPTION, side_by_side
+from dualmode.report.tables.trace import trace_summary, trace_tables
+from dualmode.report.terminal.fitting import FittedTable
+from dualmode.report.terminal.plain import PIPE_WIDTH
+from dualmode.results.groups import RowGroup, group_rows
+from dualmode.results.model import RunSet
+from dualmode.results.note_groups import NoteGroup, group_notes
+from dualmode.results.timeline import summarise
+from dualmode.studies.sweep import study, switch_remarks
+from dualmode.text.escaping import one_line, printable
+from dualmode.text.phrases import format_count
+from dualmode.text.units import format_time
+
+_MOST_KERNELS = 40
+_MOST_FINDINGS = 12
+_MOST_LINES = 5
+_MOST_SIZES = 30
+_NAME_WIDTH = 34
+_LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
+_EXAMPLES = {"error": 5, "warning": 2, "info": 1}
+
+
+def render(merged: RunSet) -> RenderableType:
+    blocks: list[RenderableType] = []
+    groups = group_rows(merged)
+    for group in groups:
+        blocks += _timed(merged, group) if group.timed else _profiled(merged, group)
+    if columns := side_by_side(groups):
+        blocks.append(Stack(_heading("side by side", CAPTION), FittedTable(columns)))
+    for name, export in merged.programs:
+        blocks += _program(merged, name, export)
+    return _spaced(blocks)
+
+
+def render_notes(merged: RunSet) -> RenderableType:
+    return Stack(*(line for notes in group_notes(merged, group_rows(merged)) for line in _note(notes)))
+
+
+def _timed(merged: RunSet, group: RowGroup) -> Iterator[RenderableType]:
+    columns = list(case_columns(group))
+    flags = texts("", ("!" * (trust(row) == "doubt") for row in group.rows), kind="flag")
+    after = after_time(columns)
+    columns[after:after] = filled([flags])
+    legend = [Text("! a warning puts this time in doubt: see the notes", "dim")] if any(flags.cells) else []
+    yield Stack(_heading(group.title, group.fixed_conditions, group.fixed_axes), FittedTable(columns), *legend)
+    # Burst and sustained rows share one profile.
+    captures = {capture: row for row in group.rows if (capture := row.captures.get("counters")) and capture.launches}
+    if 0 < len(captures) <= _MOST_FINDINGS:
+        longest = [by_kernel(c.export, merged.launch_columns, [c.longest or 0])[0] for c in captures]
+        yield _findings([group.case_name(row) for row in captures.values()], longest, advice=len(captures) == 1)
+    if lines := list(_studies(merged, group)):
+        yield Stack(*(Text(one_line(line)) for line in lines))
+
+
+def _studies(merged: RunSet, group: RowGroup) -> Iterator[str]:
+    studies = study(merged, group)
+    for sweep in studies.switches.sweeps[:_MOST_LINES]:
+        if sizes := [str(switch.after.size) for switch in sweep.switches]:
+            more = f" and {len(sizes) - _MOST_SIZES} more" if len(sizes) > _MOST_SIZES else ""
+            where = f"{sweep.switches[0].axis} = {', '.join(sizes[:_MOST_SIZES])}{more}"
+            yield f"{sweep.context.title}: the kernel changes at {where}."
+    yield from switch_remarks(studies.switches)
+    for depth in studies.depths[:_MOST_LINES]:
+        yield from (depth.description, depth.plain.description, depth.occupancy_description)
+
+
+def _profiled(merged: RunSet, group: RowGroup) -> Iterator[RenderableType]:
+    for purpose, tool in (("counters", "ncu"), ("trace", "nsys")):
+        captured = [(row, c) for row in group.rows for p, c in row.captures.items() if p == purpose]
+        pairs = [(row, k) for row, c in captured for k in by_kernel(c.export, merged.launch_columns, c.launches)]
+        if not captured:
+            continue
+        rows, kernels = [row for row, _ in pairs], [kernel for _, kernel in pairs]
+        several = len(group.rows) > 1
+        cases = filled([texts("case", (group.name(row) * several for row in rows))])
+        table = FittedTable([*cases, *kernel_columns(kernels, _NAME_WIDTH - 6 * several)])
+        copies = [
+            Text(f"{group.name(row)}: {format_count(len(c.memory_us), 'copy or memset', 'copies or memsets')}, ")
+            + format_time(sum(c.memory_us))
+            for row, c in captured
+            if c.memory_us
+        ]
+        heading = _heading(group.title, f"one iteration under {tool}: these are not benchmark times", group.fixed_axes)
+        yield Stack(heading, *([table] if kernels else []), *copies)
+        if tool == "ncu" and kernels:
+            names = kernel_names(kernels, _NAME_WIDTH - 6 * several).cells
+            if several:
+                one_each = len(kernels) == len(captured)
+                names = tuple(
+                    group.name(row) + f" {name}" * (not one_each) for row, name in zip(rows, names, strict=True)
+                )
+            yield _findings(names[:_MOST_FINDINGS], kernels[:_MOST_FINDINGS], advice=True)
+    if rest := [row for row in group.rows if not row.captures]:
+        statuses = ("not profiled" if row.status == "ok" else row.status for row in rest)
+        table = FittedTable([texts("case", map(group.name, rest)), texts("status", statuses, kind="time")])
+        yield Stack(_heading(group.title, group.fixed_axes), table)
+
+
+def _program(merged: RunSet, name: str, export: Export) -> Iterator[RenderableType]:
+    kernels = by_kernel(export, merged.launch_columns)
+    shown = kernels[:_MOST_KERNELS]
+    timeline = summarise(export) if export.tool == "nsys" else None
+    launches = format_count(export.launches["launches"].sum(), "launch", "launches")
+    facts = trace_summary(timeline) if timeline else f"{launches}; these are not benchmark times"
+    block: list[RenderableType] = [_heading(name, export.tool, facts)]
+    if kernels:
+        all_ns = total_ns(kernels)
+        block.append(FittedTable(kernel_columns(shown, 52 if timeline else _NAME_WIDTH, all_ns)))
+        block += _more(len(kernels) - len(shown), "in kernels.csv")
+    yield Stack(*block)
+    if timeline:
+        for columns, left_out in trace_tables(timeline, 48, _MOST_LINES if kernels else _MOST_KERNELS):
+            yield Stack(FittedTable(columns), *_more(left_out, "shorter"))
+    elif kernels:
+        yield _findings(kernel_names(shown, _NAME_WIDTH).cells[:_MOST_FINDINGS], shown[:_MOST_FINDINGS], advice=True)
+
+
+def _findings(names: Sequence[str], kernels: Sequence[Kernel], advice: bool) -> RenderableType:
+    """Each kernel's top finding. Advice is given once."""
+    findings = [kernel.diagnosis().findings[0] for kernel in kernels]
+    if len(findings) > 2 and len(set(findings)) == 1:
+        names, findings = [f"all {len(names)}"], findings[:1]
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", overflow="fold", max_width=_NAME_WIDTH)
+    table.add_column(overflow="fold")
+    given = set()
+    for name, finding in zip(names, findings, strict=True):
+        text = Text(one_line(finding.headline))
+        if advice and finding.advice not in given:
+            text.append(f"\n{one_line(finding.advice)}", "dim")
+            given.add(finding.advice)
+        table.add_row(Text(name), text)
+    return table
+
+
+def _note(notes: NoteGroup) -> Iterator[RenderableType]:
+    most = _EXAMPLES[notes.level] if notes.rows else len(notes.notes)
+    (names, evidence), *further = notes.examples(most)
+    code = (one_line(notes.code), _LEVEL_STYLES[notes.level])
+    yield Text.assemble(code, f" ({names}): " if names else ": ", printable(evidence))
+    lines = [Text(printable(f"{names}: {evidence}" if names else evidence)) for names, evidence in further]
+    if others := notes.others(most):
+        lines.append(Text(f"Also {others}."))
+    lines += [Text(printable(advice), "dim") for advice in notes.advice(most)]
+    yield from (Padding(line, (0, 0, 0, 2), expand=False) for line in lines)
+
+
+def _heading(title: str, *facts: str) -> Text:
+    """Long facts get a line of their own."""
+    text = Text(one_line(title), "bold")
+    for fact in map(one_line, filter(None, facts)):
+        fits = len(text.plain.rpartition("\n")[2]) + len(fact) + 3 <= PIPE_WIDTH
+        text.append(f" · {fact}" if fits else f"\n{fact}", "not bold dim")
+    return text
+
+
+def _more(count: int, where: str) -> list[Text]:
+    return [Text(f"… and {count:,} more, {where}", "dim")] if count else []
+
+
+def _spaced(blocks: Sequence[RenderableType]) -> RenderableType:
+    return Stack(*[part for block in blocks for part in (Text(), block)][1:])

@@ -1,0 +1,1 @@
+"""The one model between the stored facts and every output."""

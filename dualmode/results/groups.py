@@ -1,0 +1,125 @@
+"""Rows that belong in one table: those of one workload, on one GPU model, from one run."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from dualmode.results.join import Row
+from dualmode.results.model import RunSet
+from dualmode.runs.records import Value
+from dualmode.text.escaping import one_line
+
+# No GPU's ridge point is below this many FLOP a byte in single precision.
+_SURELY_MEMORY_BOUND = 4
+
+CONDITIONS: Mapping[str, tuple[Callable[[Row], str | None], str]] = {
+    "regime": (lambda row: row.measurement.regime if row.measurement else None, "{}"),
+    "timer": (lambda row: row.measurement.timer if row.measurement else None, "{} timer"),
+    "cache": (lambda row: row.cache, "{} cache"),
+    "check": (lambda row: row.check.verdict if row.check else None, "check {}"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class RowGroup:
+    """`frame` is these rows' part of report.csv, indexed by their positions in the whole."""
+
+    title: str
+    rows: tuple[Row, ...]
+    frame: pd.DataFrame
+
+    @property
+    def timed(self) -> bool:
+        return any(row.measurement for row in self.rows)
+
+    @cached_property
+    def axes(self) -> tuple[str, ...]:
+        """With a shorthand such as `size` in place of the axes that it sets, if it describes every row."""
+        shorthands = {n: s for n, s in self.rows[0].shorthands.items() if all(n in row.axes for row in self.rows)}
+        covered = {axis for sets in shorthands.values() for axis in sets}
+        params = dict.fromkeys(axis for row in self.rows for axis in row.spec.params)
+        return (*shorthands, *(axis for axis in params if axis not in covered))
+
+    @cached_property
+    def varying(self) -> tuple[str, ...]:
+        return tuple(axis for axis in self.axes if _varies(repr(row.axes.get(axis)) for row in self.rows))
+
+    @cached_property
+    def has_variants(self) -> bool:
+        return _varies(row.variant for row in self.rows if row.variant)
+
+    @cached_property
+    def varying_conditions(self) -> tuple[str, ...]:
+        return tuple(name for name in CONDITIONS if len(self._condition(name)) > 1)
+
+    @cached_property
+    def fixed_axes(self) -> str:
+        first = self.rows[0].axes
+        return " ".join(f"{axis}={value_text(first[axis])}" for axis in self.axes if axis not in self.varying)
+
+    @cached_property
+    def fixed_conditions(self) -> str:
+        found = {name: self._condition(name) for name in CONDITIONS}
+        if any(row.status == "wrong" for row in self.rows):
+            del found["check"]
+        text = ", ".join(CONDITIONS[name][1].format(*values) for name, values in found.items() if len(values) == 1)
+        variants = {row.variant for row in self.rows} - {"", "default", self.rows[0].spec.workload}
+        lone = [f"variant {one_line(name)}" for name in variants if not self.has_variants]
+        return ", ".join(filter(None, [*lone, text.replace("check unchecked", "unchecked")]))
+
+    @cached_property
+    def memory_bound(self) -> bool:
+        """Whether GB/s is the rate that matters."""
+        if bounds := {row.roofline.bound for row in self.rows if row.roofline}:
+            return bounds == {"memory"}
+        works = [row.work for row in self.rows if row.time]
+        return all(work.bytes and (work.flops or 0) < _SURELY_MEMORY_BOUND * work.bytes for work in works)
+
+    def name(self, row: Row, without: str | None = None) -> str:
+        """Enough to tell `row` from the group's others; `without` leaves out an axis, and the label with it."""
+        regime = [row.measurement.regime] if "regime" in self.varying_conditions and row.measurement else []
+        return one_line(" ".join(self._case_words(row, without) + regime) or row.spec.workload)
+
+    def case_name(self, row: Row) -> str:
+        """Without the regime, for a profile, which both regimes share."""
+        return one_line(" ".join(self._case_words(row, None)) or row.spec.workload)
+
+    def _case_words(self, row: Row, without: str | None) -> list[str]:
+        axes = (axis for axis in self.varying if axis in row.axes and axis != without)
+        words = [f"{axis}={value_text(row.axes[axis])}" for axis in axes]
+        label = [row.spec.label] if row.spec.label and without is None else []
+        return label + words + ([row.variant] if self.has_variants else [])
+
+    def _condition(self, name: str) -> set[str]:
+        return {value for row in self.rows if row.status == "ok" and (value := CONDITIONS[name][0](row))}
+
+
+def group_rows(merged: RunSet) -> list[RowGroup]:
+    positions: dict[tuple[int, str, str | None], list[int]] = {}
+    for position, row in enumerate(merged.rows):
+        positions.setdefault((id(row.run), row.spec.workload, row.gpu), []).append(position)
+    groups = []
+    for (_, workload, gpu), members in positions.items():
+        rows = tuple(merged.rows[position] for position in members)
+        title = workload + (f" on {gpu}" if gpu else "") + (f" ({rows[0].run.path})" if len(merged.runs) > 1 else "")
+        groups.append(RowGroup(one_line(title), rows, merged.cases.iloc[members]))
+    return groups
+
+
+def full_name(groups: list[RowGroup], group: RowGroup, row: Row) -> str:
+    """Enough to tell `row` from every other in the report."""
+    name, workload = group.name(row), one_line(row.spec.workload)
+    if len(groups) == 1:
+        return name
+    prefix = group.title if sum(other.rows[0].spec.workload == row.spec.workload for other in groups) > 1 else workload
+    return prefix if name == workload else f"{prefix} {name}"
+
+
+def value_text(value: Value) -> str:
+    return one_line(f"{value:.12g}" if isinstance(value, float) else str(value))
+
+
+def _varies(values: Iterable[object]) -> bool:
+    return len(set(values)) > 1

@@ -1,0 +1,130 @@
+"""Each variant of a case against its baseline."""
+
+import math
+from dataclasses import dataclass
+
+from dualmode.runs.records import CaseRecord, Measurement, Note, Samples
+from dualmode.runs.settings import BenchSettings, Regime
+from dualmode.statistics import (
+    MIN_SAMPLES,
+    Interval,
+    Verdict,
+    median_interval,
+    paired_speedup,
+    unpaired_speedup,
+    verdict,
+)
+
+APART_ALLOWANCE = 0.02
+"""Added for rows that were not interleaved: the card's temperature, and so its clock, moves from one to the next."""
+
+_FINEST_AIM = 0.25
+
+
+@dataclass(frozen=True)
+class Speedup:
+    """The baseline's time over a variant's, so above 1 is faster.
+
+    `notes` say that the two were measured apart, where they were, and what would settle an inconclusive verdict.
+    """
+
+    baseline: str
+    interval: Interval
+    verdict: Verdict
+    paired: bool
+    notes: tuple[Note, ...] = ()
+
+
+def live_speedups(record: CaseRecord, settings: BenchSettings) -> dict[tuple[str, Regime], Speedup]:
+    """By variant and regime. The baseline has no entry, nor has a row that is not `ok` or whose baseline is not."""
+    if not record.measurements:
+        return {}
+    name = settings.baseline or record.measurements[0].variant
+    timed = [(m, m.samples) for m in record.measurements if m.status == "ok" and m.samples and m.samples.time_us]
+    speedups = {
+        (other.variant, other.regime): _speedup(baseline, baseline_samples, other, other_samples, settings)
+        for baseline, baseline_samples in timed
+        if baseline.variant == name
+        for other, other_samples in timed
+        if other.variant != name and other.regime == baseline.regime
+    }
+    return {key: speedup for key, speedup in speedups.items() if math.isfinite(speedup.interval.value)}
+
+
+def _speedup(
+    baseline: Measurement, first: Samples, other: Measurement, second: Samples, settings: BenchSettings
+) -> Speedup:
+    paired = baseline.interleaved and other.interleaved
+    medians = median_interval(first.time_us), median_interval(second.time_us)
+    notes = []
+    if paired:
+        interval = paired_speedup(first.time_us, second.time_us)
+    else:
+        interval = unpaired_speedup(*medians, APART_ALLOWANCE)
+        evidence = (
+            f"{other.variant} and {baseline.variant} were timed one after the other, since under a power limit each "
+            f"would set the other's clock. The speed-up's interval allows {APART_ALLOWANCE:.0%} for that."
+        )
+        notes.append(Note("measured-apart", evidence, level="info"))
+    if unlike := _unlike(baseline, other):
+        return Speedup(baseline.variant, interval, "inconclusive", paired, (*notes, unlike))
+    result = verdict(interval, settings.threshold)
+    if result == "inconclusive":
+        precision = max(median.half_width for median in medians)
+        allowance = 0.0 if paired else APART_ALLOWANCE
+        notes.append(_what_would_settle(baseline.variant, interval, allowance, second, precision, settings))
+    return Speedup(baseline.variant, interval, result, paired, tuple(notes))
+
+
+def _unlike(baseline: Measurement, other: Measurement) -> Note | None:
+    """A difference in method moves a time by more than most optimisations do, and no interval shows it."""
+    if baseline.timer != other.timer:
+        timer = "sync" if "sync" in (baseline.timer, other.timer) else "gated"
+        evidence = (
+            f"{baseline.variant} was timed with the {baseline.timer} timer and this with the {other.timer} timer."
+        )
+        return Note("inconclusive", evidence, f"Pass --timer {timer} to time both alike.")
+    if baseline.cache != other.cache:
+        evidence = f"The cache was {baseline.cache} for {baseline.variant} and {other.cache} for this."
+        return Note("inconclusive", evidence, "Pass --cache warm to time both alike.")
+    return None
+
+
+def _what_would_settle(
+    baseline: str, interval: Interval, allowance: float, samples: Samples, precision: float, settings: BenchSettings
+) -> Note:
+    if interval.low is None or interval.high is None:
+        enough = 2 * MIN_SAMPLES * samples.launches_each
+        longer = f"--iterations {enough}" if settings.iterations else f"a longer --max-time, or --iterations {enough}"
+        evidence = f"An interval against {baseline} needs {MIN_SAMPLES} timed blocks of each."
+        return Note("inconclusive", evidence, f"Pass {longer}.", "info")
+    evidence = (
+        f"The speed-up over {baseline}, {interval.low:.4f} to {interval.high:.4f}, "
+        f"lies across the edge of the {settings.threshold * 100:g}% threshold."
+    )
+    if interval.low > 1 or interval.high < 1:
+        evidence += f" It is {'faster' if interval.low > 1 else 'slower'}, but perhaps by less than that."
+    holds_all = math.ceil((max(interval.high, 1 / interval.low) - 1) * 1000) / 10
+    wider = f"--threshold {holds_all:g}% would call it the same."
+
+    # More samples shrink only the part of the margin that is not the allowance, and do so by their square root.
+    fixed = math.log1p(allowance) ** 2
+    sampled = math.log(interval.high / interval.value) ** 2 - fixed
+    # A wide interval's centre may lie near the edge by chance, so the aim is never finer than a part of the threshold.
+    edge = math.log1p(settings.threshold)
+    room = max(abs(abs(math.log(interval.value)) - edge), _FINEST_AIM * edge) ** 2 - fixed
+    if not 0 < room < sampled:
+        return Note("inconclusive", evidence, f"It is too near the edge for more samples to help: {wider}", "info")
+    effort = 2 * sampled / room  # doubled, since the estimate will move too
+    more = f"--iterations {math.ceil(_round_up(samples.launches * effort))}"
+    if not settings.iterations:
+        seconds = _round_up(effort * max(samples.at_s, default=0.0) + 1)
+        finer = min(precision, settings.precision) / math.sqrt(effort)
+        more += f" (or --precision {float(f'{finer * 100:.1g}'):g}% with --max-time {seconds:g})"
+    return Note("inconclusive", evidence, f"{more} should settle it; {wider}", "info")
+
+
+def _round_up(value: float) -> float:
+    """To two significant digits."""
+    step = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return math.ceil(value / step) * step

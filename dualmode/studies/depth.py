@@ -1,0 +1,182 @@
+"""How throughput follows a pipeline's depth S.
+
+    plain:           ceiling × S / (S + κ)
+    with occupancy:  ceiling × S / (S + κ) × (blocks an SM / the most blocks an SM at any depth)^γ
+
+Both are fitted by least squares on the logarithm, so that each point's relative error counts alike. The ceiling is
+fitted too, up to the card's peak: a kernel's instructions may reach only part of that at any depth.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+
+from dualmode.statistics import Floats
+from dualmode.studies.series import Context, timed_rows
+from dualmode.text.phrases import format_count
+from dualmode.text.units import format_number, format_percent, known
+
+DEPTH_AXIS = "stages"
+_MOST_KAPPA = 1000.0  # throughput that is proportional to depth would send κ and the ceiling to infinity
+
+
+@dataclass(frozen=True)
+class DepthPoint:
+    stages: int
+    tflops: float
+    blocks_per_sm: int | None
+    achieved_occupancy_pct: float | None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`held_out_tflops` comes from a fit to the other points alone, and is None where those are too few."""
+
+    stages: int
+    measured_tflops: float
+    predicted_tflops: float
+    held_out_tflops: float | None
+
+    @property
+    def error_pct(self) -> float:
+        return 100 * (self.predicted_tflops / self.measured_tflops - 1)
+
+    @property
+    def held_out_error_pct(self) -> float | None:
+        return None if self.held_out_tflops is None else 100 * (self.held_out_tflops / self.measured_tflops - 1)
+
+
+@dataclass(frozen=True)
+class DepthFit:
+    """`gamma` is the occupancy factor's exponent, and None in the plain fit."""
+
+    ceiling_tflops: float
+    kappa: float
+    gamma: float | None
+    predictions: tuple[Prediction, ...]
+
+    @property
+    def parameters(self) -> int:
+        return 2 if self.gamma is None else 3
+
+    @property
+    def testable(self) -> bool:
+        """With no more points than parameters, a small error says nothing for the model."""
+        return len(self.predictions) > self.parameters
+
+    @property
+    def mean_error_pct(self) -> float:
+        return fmean(abs(prediction.error_pct) for prediction in self.predictions)
+
+    @property
+    def held_out_error_pct(self) -> float | None:
+        errors = [abs(error) for p in self.predictions if (error := p.held_out_error_pct) is not None]
+        return fmean(errors) if errors else None
+
+    @property
+    def description(self) -> str:
+        factor = "" if self.gamma is None else f" × (relative occupancy)^{self.gamma:.2f}"
+        model = f"{format_number(self.ceiling_tflops)} TFLOP/s × S/(S+{self.kappa:.2f}){factor}"
+        if not self.testable:
+            points = len(self.predictions)
+            return f"{model} is untested: {points} depths are too few to test {self.parameters} parameters."
+        worst = max(self.predictions, key=lambda prediction: abs(prediction.error_pct))
+        return (
+            f"{model} is off by {format_percent(self.mean_error_pct)} on average, by {worst.error_pct:+.1f}% at "
+            f"{worst.stages} stages, and by {format_percent(self.held_out_error_pct)} on a depth left out of the fit."
+        )
+
+
+@dataclass(frozen=True)
+class DepthStudy:
+    """One kernel and problem at several depths. Where `with_occupancy` is None, `occupancy_description` says why."""
+
+    context: Context
+    points: tuple[DepthPoint, ...]
+    plain: DepthFit
+    with_occupancy: DepthFit | None
+
+    @property
+    def description(self) -> str:
+        best = max(self.points, key=lambda point: point.tflops)
+        depths = format_count(len(self.points), "depth")
+        return (
+            f"{self.context.title}: of {depths}, S = {best.stages} is fastest, at {format_number(best.tflops)} TFLOP/s."
+        )
+
+    @property
+    def occupancy_description(self) -> str:
+        blocks = {point.blocks_per_sm for point in self.points}
+        if self.with_occupancy:
+            return self.with_occupancy.description
+        if None in blocks:
+            return "There is no occupancy factor, since the rows do not record blocks_per_sm."
+        if len(blocks) == 1:
+            resident = format_count(blocks.pop() or 0, "block")
+            return f"An SM holds {resident} at every depth, so the occupancy factor is 1 and the two fits are the same."
+        return f"{len(self.points)} depths are too few to fit 3 parameters, so there is no occupancy factor."
+
+
+def fit_depth(frame: pd.DataFrame, axes: Sequence[str] | None = None) -> tuple[DepthStudy, ...]:
+    """A study for each set of rows that differ only in `stages`. `frame` has report.csv's columns."""
+    studies = []
+    for timed in (timed for timed in timed_rows(frame, axes) if DEPTH_AXIS in timed.axes):
+        columns = (DEPTH_AXIS, "tflops", "blocks_per_sm", "achieved_occupancy_pct", "peak_pct")
+        values = pd.DataFrame({column: timed.numbers(column) for column in columns})
+        values = values[values[DEPTH_AXIS].gt(0) & values["tflops"].gt(0)]
+        for context, group in timed.series([DEPTH_AXIS], values, 2):
+            rows = group.drop_duplicates(DEPTH_AXIS).sort_values(DEPTH_AXIS)
+            if len(rows) >= 2:
+                studies.append(_study(context, rows))
+    return tuple(studies)
+
+
+def _study(context: Context, rows: pd.DataFrame) -> DepthStudy:
+    points = tuple(
+        DepthPoint(int(stages), tflops, int(blocks) if blocks >= 1 else None, achieved if known(achieved) else None)
+        for stages, tflops, blocks, achieved, _ in rows.itertuples(index=False)
+    )
+    stages, tflops, blocks = (rows[column].to_numpy() for column in (DEPTH_AXIS, "tflops", "blocks_per_sm"))
+    peak = float((100 * rows["tflops"] / rows["peak_pct"]).max())
+    # A peak that a measurement exceeds is a wrong one, and must not bend the fit.
+    limit = peak if peak > tflops.max() else np.inf
+    varies = bool((blocks >= 1).all()) and len(set(blocks)) > 1 and len(points) >= 3
+    with_occupancy = _fit(stages, blocks / blocks.max(), tflops, limit) if varies else None
+    plain = _fit(stages, np.ones_like(stages), tflops, limit)
+    return DepthStudy(context, points, plain, with_occupancy)
+
+
+def _fit(stages: Floats, occupancy: Floats, tflops: Floats, limit: float) -> DepthFit:
+    solution = _solve(stages, occupancy, tflops, limit)
+    predicted = _model(solution, stages, occupancy)
+    predictions = []
+    for i in range(len(stages)):
+        held_out = None
+        if len(stages) > len(solution):
+            rest = np.arange(len(stages)) != i
+            held_out = float(_model(_solve(stages[rest], occupancy[rest], tflops[rest], limit), stages, occupancy)[i])
+        predictions.append(Prediction(int(stages[i]), float(tflops[i]), float(predicted[i]), held_out))
+    log_ceiling, kappa, *gamma = map(float, solution)
+    return DepthFit(float(np.exp(log_ceiling)), kappa, gamma[0] if gamma else None, tuple(predictions))
+
+
+def _solve(stages: Floats, occupancy: Floats, tflops: Floats, limit: float) -> Floats:
+    """The ceiling's logarithm, κ and, only where occupancy varies, γ."""
+    count = 3 if np.ptp(occupancy) else 2
+    start = np.array([np.log(tflops.max()), 1.0, 0.5])[:count]
+    bounds = np.array([[-np.inf, 0.0, 0.0], [np.log(limit), _MOST_KAPPA, np.inf]])[:, :count]
+
+    from scipy.optimize import least_squares  # half a second to load, and most reports have no depth study
+
+    def residuals(solution: Floats) -> Floats:
+        return np.log(_model(solution, stages, occupancy) / tflops)
+
+    return np.asarray(least_squares(residuals, start, bounds=(bounds[0], bounds[1])).x, dtype=np.float64)
+
+
+def _model(solution: Floats, stages: Floats, occupancy: Floats) -> Floats:
+    log_ceiling, kappa, *gamma = solution
+    return np.asarray(np.exp(log_ceiling) * stages / (stages + kappa) * occupancy ** (gamma[0] if gamma else 0.0))

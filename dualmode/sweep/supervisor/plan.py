@@ -1,0 +1,65 @@
+"""Which cases a stage still has to run, and on which GPU."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from dualmode.runs.folder import RunFolder, StoredProfile
+from dualmode.runs.records import CaseRecord, CaseSpec, Device
+from dualmode.sweep.job import Task
+from dualmode.sweep.request import Stage
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class GpuSlot:
+    """A GPU by its CUDA index. A new run on the default GPU starts without asking which `device` that is."""
+
+    index: int
+    device: Device | None = None
+
+
+def profile_task(stage: Stage, record: CaseRecord) -> Task | None:
+    """Only what was timed, and was right, is profiled. The cache stage is there to prove cold rows."""
+    rows = [row for row in record.measurements if row.status == "ok" and (stage != "cache" or row.cache == "cold")]
+    if not rows:
+        return None
+    return Task(spec=record.spec, variants=tuple(dict.fromkeys(row.variant for row in rows)), copies=rows[0].copies)
+
+
+def cases_profiled(profiles: Iterable[StoredProfile], stage: Stage) -> set[str]:
+    return {case.spec.id for profile in profiles if profile.record.purpose == stage for case in profile.record.cases}
+
+
+def remaining(
+    folder: RunFolder, stage: Stage, cases: Iterable[CaseSpec], timed: bool
+) -> list[tuple[Task, Device | None]]:
+    """Each task with the GPU that timed its case. Without `timed`, the run has no bench stage."""
+    if stage == "bench":
+        return [(Task(spec=spec), None) for spec in cases if not folder.case_path(spec).exists()]
+    profiled = cases_profiled(folder.read_profiles(), stage)
+    tasks: list[tuple[Task, Device | None]] = []
+    for spec in (spec for spec in cases if spec.id not in profiled):
+        record = folder.read_case(spec)
+        if record and (task := profile_task(stage, record)):
+            tasks.append((task, record.machine.device if record.machine else None))
+        elif not record and not timed:
+            tasks.append((Task(spec=spec), None))
+    return tasks
+
+
+def assign(tasks: Sequence[tuple[Task, Device | None]], slots: Sequence[GpuSlot]) -> dict[GpuSlot, list[Task]]:
+    """A timed case is profiled on the GPU that timed it, or else on one of the same model, or else not at all."""
+    assigned: dict[GpuSlot, list[Task]] = {slot: [] for slot in slots}
+    for position, (task, device) in enumerate(tasks):
+        alike = [slot for slot in slots if not device or not slot.device or slot.device.name == device.name]
+        same = [slot for slot in alike if device and slot.device and slot.device.uuid == device.uuid]
+        if alike:
+            assigned[deal(position, same or alike)].append(task)
+    return assigned
+
+
+def deal(position: int, players: Sequence[T]) -> T:
+    """Each round starts one further on, so that no player gets all the large values of the last axis."""
+    return players[(position + position // len(players)) % len(players)]

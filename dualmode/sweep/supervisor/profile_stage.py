@@ -1,0 +1,139 @@
+"""Profiling one GPU's cases: all in one session of the profiler, unless a case ends the worker."""
+
+import re
+import shutil
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dualmode.errors import MachineError, UsageError
+from dualmode.profiling.session import ProfilerSession
+from dualmode.runs.records import Note, ProfiledCase, ProfileRecord, Purpose
+from dualmode.runs.settings import Tool
+from dualmode.sweep.events import CaseFinished
+from dualmode.sweep.job import Task
+from dualmode.sweep.supervisor.monitor import WorkerMonitor
+from dualmode.sweep.supervisor.pending import PendingCases
+from dualmode.sweep.supervisor.supervisor import Steps, Supervisor
+
+TOOLS: dict[Purpose, Tool] = {"counters": "ncu", "trace": "nsys", "cache": "ncu"}
+SESSION_CASES = 250
+"""A profiler's results reach the disk when it ends, so this is the most that an interruption can cost."""
+
+_NOTHING_TO_RECORD = ("no-kernels", "nothing-traced", "filter-matched-nothing")
+_CASES_FAULT = ("launch-failed", "replay-memory")
+
+
+def profile_cases(supervisor: Supervisor, purpose: Purpose, device: int, tasks: Sequence[Task]) -> Steps:
+    return _ProfileStage(supervisor, purpose, device, tasks).run()
+
+
+class _ProfileStage:
+    def __init__(self, supervisor: Supervisor, purpose: Purpose, device: int, tasks: Sequence[Task]) -> None:
+        self._supervisor, self._purpose, self._device, self._tool = supervisor, purpose, device, TOOLS[purpose]
+        self._pending = PendingCases(tasks, supervisor.tell)
+        self._timed = "bench" in supervisor.request.stages
+        self._again: list[str] = []
+
+    def run(self) -> Steps:
+        """Cases that finished but were not exported get a session of their own, which no later case can spoil."""
+        go_on = True
+        while go_on and (tasks := self._pending.tasks):
+            batch = [tasks[case] for case in self._again or list(tasks)[:SESSION_CASES]]
+            with self._supervisor.monitor(self._purpose, self._device, batch, self._pending.prepare) as monitor:
+                go_on = yield from self._session(
+                    monitor, self._supervisor.folder.new_profile_folder(self._tool, self._purpose)
+                )
+
+    def _session(self, monitor: WorkerMonitor, folder: Path) -> Generator[None, None, bool]:
+        request = self._supervisor.request
+        try:
+            session = ProfilerSession(
+                self._tool, self._purpose, folder, monitor.command, request.profile, request.bench.cache
+            )
+        except MachineError as error:
+            missing = Note("tool-missing", str(error), level="error")
+            record = ProfileRecord(tool=self._tool, purpose=self._purpose, status="unavailable", notes=(missing,))
+            return self._give_up(folder, record)
+        try:
+            with session:
+                yield from monitor.follow(session.poll)
+                if monitor.status is None:
+                    session.time_out(monitor.elapsed_s)
+                record = replace(session.finish(), machine=monitor.machine)
+            failure = session.failure
+            if failure and failure.error is UsageError and not record.exports and not self._timed:
+                raise UsageError(failure.message)
+            cases_fault = bool(monitor.task and failure and failure.code in _CASES_FAULT)
+            if not monitor.started or (record.status == "unavailable" and not cases_fault):
+                return self._give_up(folder, record)
+            if monitor.done:
+                return self._after_sound_end(monitor, folder, record)
+            self._after_early_end(monitor, folder, record, cases_fault)
+            return True
+        except MachineError as error:
+            if not self._timed:
+                raise
+            note = Note("profiler-error", f"The worker does not run under {self._tool}. {error}", level="error")
+            return self._give_up(
+                folder, ProfileRecord(tool=self._tool, purpose=self._purpose, status="failed", notes=(note,))
+            )
+
+    def _after_sound_end(self, monitor: WorkerMonitor, folder: Path, record: ProfileRecord) -> bool:
+        """A failure is now the profiler's own, and would come again: what it lost is left for --resume."""
+        cases = [case for case in monitor.ended.values() if case]
+        if record.status != "ok" and record.notes[0].code not in _NOTHING_TO_RECORD:
+            cases = _exported(cases, folder, record)
+        elif not any(case.ranges for case in cases):
+            record = _without_failure(record)
+        if len(cases) < len(monitor.ended):
+            return self._give_up(folder, replace(record, cases=tuple(cases)))
+        self._supervisor.folder.write_profile(folder, replace(record, cases=tuple(cases)))
+        self._pending.remove(monitor.ended)
+        self._again = []
+        return True
+
+    def _after_early_end(self, monitor: WorkerMonitor, folder: Path, record: ProfileRecord, cases_fault: bool) -> None:
+        """ncu stores each kernel as it ends. nsys buffers them, so a range of its may have lost some: none is used."""
+        if self._tool == "nsys":
+            record = replace(record, exports=())
+        finished = [case for case in monitor.ended.values() if case]
+        cases = _exported(finished, folder, record)
+        if finished and finished[-1] not in cases and finished[-1].status == "failed" and not monitor.task:
+            cases.append(replace(finished[-1], ranges={}))  # the one that spoilt the context, as it would again
+        self._pending.remove(case.spec.id for case in cases)
+        said = record.notes[0] if record.status != "ok" and record.notes[0].code not in _NOTHING_TO_RECORD else None
+        if (lost := self._pending.settle(monitor, said, cases_fault)) and monitor.task:
+            cases.append(
+                ProfiledCase(spec=monitor.task.spec, status="failed", notes=tuple(dict.fromkeys(lost.values())))
+            )
+            self._supervisor.tell(CaseFinished(self._purpose, monitor.task.spec, "failed"))
+        self._again = [case for case in monitor.ended if case in self._pending.tasks]
+        if not cases:
+            shutil.rmtree(folder, ignore_errors=True)
+            return
+        exports = record.exports if any(case.ranges for case in cases) else ()
+        self._supervisor.folder.write_profile(
+            folder, replace(_without_failure(record), cases=tuple(cases), exports=exports)
+        )
+
+    def _give_up(self, folder: Path, record: ProfileRecord) -> bool:
+        self._supervisor.on_opened(record.machine)
+        self._supervisor.folder.write_profile(folder, record)
+        return False
+
+
+def _exported(cases: list[ProfiledCase], folder: Path, record: ProfileRecord) -> list[ProfiledCase]:
+    """Those whose every range is named in the exports, which includes those that have none."""
+    names: set[str] = set()
+    for export in record.exports:
+        with (folder / export).open(encoding="utf-8", errors="replace") as file:
+            for line in file:
+                names.update(re.findall(r"[\w.-]+-[0-9a-f]{6}\b", line))
+    return [case for case in cases if names.issuperset(case.ranges.values())]
+
+
+def _without_failure(record: ProfileRecord) -> ProfileRecord:
+    """For a session whose failure only repeats what its cases say."""
+    return record if record.status == "ok" else replace(record, status="ok", notes=record.notes[1:])

@@ -1,0 +1,1 @@
+"""The process that does all the CUDA work of a sweep."""

@@ -1,0 +1,94 @@
+"""One case in a worker, run so that a fault can be laid at the door of the variant that caused it."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from dualmode.errors import MeasurementError
+from dualmode.gpu.protocol import Gpu
+from dualmode.profiling.iteration import profile_case
+from dualmode.runs.records import CaseRecord, Note, ProfiledCase
+from dualmode.runs.settings import BenchSettings
+from dualmode.sweep.job import Built, JournalEntry, Task, Trying
+from dualmode.sweep.journal import Journal
+from dualmode.timing.measure import measure_case
+from dualmode.workloads.case import Case, Function
+from dualmode.workloads.definition import Workload
+from dualmode.workloads.failure import failure_note
+
+
+class CaseAttempt:
+    """`fault` is set if one variant spoilt the context, and so the other variants' chance."""
+
+    def __init__(self, gpu: Gpu, workload: Workload, task: Task, journal: Journal[JournalEntry]) -> None:
+        self._gpu, self._workload, self._task, self._journal = gpu, workload, task, journal
+        self.fault: Note | None = None
+
+    def measure(self, settings: BenchSettings) -> CaseRecord:
+        """A barred variant stays in the case, since it may be the baseline, but fails without being called."""
+        barred = self._task.barred
+        record = measure_case(self._gpu, partial(self._build, keep_barred=True), self._task.spec, settings)
+        if not self.fault and any(note.code == "not-run" for row in record.measurements for note in row.notes):
+            self._blame_late_fault(record)
+        rows = [
+            replace(row, notes=(barred[row.variant],)) if row.variant in barred else row for row in record.measurements
+        ]
+        return replace(record, measurements=tuple(rows))
+
+    def profile(self, settings: BenchSettings) -> ProfiledCase:
+        task = self._task
+        variants = task.variants and [name for name in task.variants if name not in task.barred]
+        build = partial(self._build, keep_barred=False)
+        case = profile_case(self._gpu, build, task.spec, settings, task.copies, variants)
+        return replace(case, status="failed", notes=(*task.barred.values(), *case.notes)) if task.barred else case
+
+    def _blame_late_fault(self, record: CaseRecord) -> None:
+        """After its first launch, a variant is caught by the session, which gives up on the others."""
+        for row in record.measurements:
+            if row.variant not in self._task.barred and row.notes and row.notes[0].code == "gpu-fault":
+                self._journal.write(Trying(row.variant))
+                self.fault = row.notes[0]
+                return
+
+    def _build(self, keep_barred: bool) -> Case:
+        case = self._workload.build(self._task.spec.params)
+        variants, barred = case.variants, self._task.barred
+        self._journal.write(Built(self._task.variants or tuple(variants)))
+        if len(variants) == 1:
+            return case
+        run = {
+            name: _fail if name in barred else self._watch_first_call(name, function)
+            for name, function in variants.items()
+            if keep_barred or name not in barred
+        }
+        return dataclasses.replace(case, run=run)
+
+    def _watch_first_call(self, name: str, function: Function) -> Function:
+        """The first call is never timed. It repoints the partial, so that no Python code stands in a timed call."""
+
+        def first_call(*args: Any) -> Any:
+            watched.__setstate__((function, (), {}, None))  # type: ignore[attr-defined]
+            return self._try(name, function, args) if self._gpu.healthy() else function(*args)
+
+        watched = partial(first_call)
+        return watched
+
+    def _try(self, name: str, function: Function, args: tuple[Any, ...]) -> Any:
+        self._journal.write(Trying(name))
+        try:
+            result = function(*args)
+            self._gpu.synchronize()
+        except Exception as error:
+            if not self._gpu.healthy():
+                self.fault = failure_note(error)[1]
+            raise
+        finally:
+            if not self.fault:
+                self._journal.write(Trying(None))
+        return result
+
+
+def _fail(*args: Any) -> None:
+    raise MeasurementError("This variant ended an earlier worker.")

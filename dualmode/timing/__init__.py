@@ -1,0 +1,1 @@
+"""Benchmark mode: how long a case takes, and whether the time can be trusted."""

@@ -1,0 +1,1 @@
+"""From options and shapes files to the cases of a sweep."""

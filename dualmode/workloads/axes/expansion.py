@@ -1,0 +1,192 @@
+"""From workloads, `-p` options and a shapes file to the cases of a sweep.
+
+An axis takes its values from the first of these that has any: `-p`, the shapes file, `-p` or the file for a shorthand
+that sets it, its own default, the shorthand's default.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dualmode.errors import UsageError
+from dualmode.runs.names import case_id
+from dualmode.runs.records import CaseSpec, Value, WorkloadInfo
+from dualmode.text.phrases import list_valid
+from dualmode.workloads.axes.ranges import Series, parse_series
+from dualmode.workloads.axes.shape_file import GEMM_AXES, ShapeFile
+from dualmode.workloads.axes.shapes import read_shapes
+from dualmode.workloads.axes.values import match_name
+
+MAX_CASES = 100_000
+
+
+@dataclass(frozen=True)
+class Expansion:
+    cases: tuple[CaseSpec, ...]
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """The cases of one workload and shape: every combination of `series`. `sources` names each axis's series.
+
+    `line` is the shape's in its file.
+    """
+
+    workload: WorkloadInfo
+    sources: Mapping[str, str]
+    series: Mapping[str, Series]
+    label: str | None = None
+    line: int | None = None
+
+    @property
+    def count(self) -> int:
+        return math.prod(series.count for series in self.series.values())
+
+    def points(self) -> Iterator[dict[str, Value]]:
+        for values in itertools.product(*(series.values for series in self.series.values())):
+            chosen = dict(zip(self.series, values, strict=True))
+            yield {axis: chosen[source] for axis, source in self.sources.items()}
+
+
+def expand_cases(
+    workloads: Sequence[WorkloadInfo], overrides: Sequence[str] = (), shapes: str | None = None
+) -> Expansion:
+    """Every case, small problems first. `overrides` are `AXIS=V1,V2` texts; `shapes` is a path or a shipped list."""
+    workloads = _distinct(workloads)
+    given = _parse_overrides(workloads, overrides)
+    file = None if shapes is None else read_shapes(shapes, workloads)
+    if file and len(file.shapes) > MAX_CASES:
+        raise UsageError(f"{shapes} has {len(file.shapes):,} shapes and the limit is {MAX_CASES:,} cases. Split it.")
+    warnings = list(file.warnings) if file else []
+    grids: list[_Grid] = []
+    for workload in workloads:
+        options = given[workload.name]
+        columns = _columns(file, workload) if file else {}
+        own = list(_grids(workload, options, file, columns))
+        grids += own
+        if file:
+            warnings += [*_column_warnings(file, workload, options, columns), *_gaps(file, own, {*options, *columns})]
+        warnings += (
+            f"-p {name} changes nothing for {workload.name}: each axis that it sets has another value."
+            for name in options
+            if not any(name in grid.series for grid in own)
+        )
+    if (count := sum(grid.count for grid in grids)) > MAX_CASES:
+        size = f"{count:,}" if count < 10**18 else "over 10^18"
+        raise UsageError(f"This sweep has {size} cases and the limit is {MAX_CASES:,}. Take larger steps, or split it.")
+    return Expansion(tuple(sorted(_specs(grids), key=_problem_size)), tuple(dict.fromkeys(warnings)))
+
+
+def _distinct(workloads: Sequence[WorkloadInfo]) -> list[WorkloadInfo]:
+    by_name: dict[str, WorkloadInfo] = {}
+    for workload in workloads:
+        if (other := by_name.setdefault(workload.name, workload)).target != workload.target:
+            raise UsageError(f"{other.target} and {workload.target} have the same name. Rename one, or run them apart.")
+    return list(by_name.values())
+
+
+def _parse_overrides(workloads: Sequence[WorkloadInfo], overrides: Sequence[str]) -> dict[str, dict[str, Series]]:
+    """For each workload, the values that `-p` gives its axes. Two options for one axis add up."""
+    given: dict[str, dict[str, Series]] = {workload.name: {} for workload in workloads}
+    for override in overrides:
+        name, equals, text = (part.strip() for part in override.partition("="))
+        if not equals:
+            raise UsageError(f"-p {override}: write AXIS=VALUE, or AXIS=V1,V2 for several, without spaces.")
+        matches = [(w, axis) for w in workloads for axis in w.axes if axis.name == match_name(name, _names(w))]
+        if not matches:
+            valid = list_valid(name, (axis for workload in workloads for axis in _names(workload)))
+            raise UsageError(f"-p {override}: {name!r} is not an axis of {' or '.join(given)}. {valid}")
+        for workload, axis in matches:
+            try:
+                series = parse_series(axis, text)
+            except UsageError as error:
+                owner = f" for {workload.name}" if len(workloads) > 1 else ""
+                raise UsageError(f"-p {override}{owner}: {error}") from None
+            earlier = given[workload.name].get(axis.name, Series(()))
+            given[workload.name][axis.name] = Series(earlier.parts + series.parts)
+    return given
+
+
+def _names(workload: WorkloadInfo) -> list[str]:
+    return [axis.name for axis in workload.axes]
+
+
+def _columns(file: ShapeFile, workload: WorkloadInfo) -> dict[str, str]:
+    """The file's column for each axis that has one."""
+    return {axis: column for column in file.columns if (axis := match_name(column, _names(workload)))}
+
+
+def _column_warnings(
+    file: ShapeFile, workload: WorkloadInfo, options: Mapping[str, Series], columns: Mapping[str, str]
+) -> Iterator[str]:
+    if not columns:
+        yield f"{file.source} names no axis of {workload.name}, which runs without it."
+    elif unused := [column for column in file.columns if column not in columns.values()]:
+        yield f"{file.source}: {workload.name} does not use these columns: {', '.join(unused)}."
+    for axis in columns:
+        if axis in options:
+            yield f"{file.source}: -p {axis} overrides the column {columns[axis]}."
+
+
+def _gaps(file: ShapeFile, grids: Sequence[_Grid], given: Collection[str]) -> Iterator[str]:
+    """One warning for the first row that leaves an axis to a shorthand's defaults, which multiply the row."""
+    for grid in grids:
+        for axis, source in grid.sources.items():
+            if grid.line and source != axis and source not in given:
+                values = ", ".join(map(str, grid.series[source].values))
+                yield f"{file.source}, line {grid.line} has no {axis}, which takes each default of {source}: {values}."
+                return
+
+
+def _grids(
+    workload: WorkloadInfo, options: Mapping[str, Series], file: ShapeFile | None, columns: Mapping[str, str]
+) -> Iterator[_Grid]:
+    read = {axis.name: axis for axis in workload.axes if axis.name in columns and axis.name not in options}
+    defaults = {axis.name: Series(axis.values) for axis in workload.axes if axis.values}
+    if file is None or not read:
+        yield _grid(workload, options, defaults)
+        return
+    for shape in file.shapes:
+        cells = {
+            name: Series((file.value(shape, columns[name], axis),))
+            for name, axis in read.items()
+            if columns[name] in shape.cells
+        }
+        grid = _grid(workload, {**cells, **options}, defaults, f"{file.source}, line {shape.line}: ")
+        yield replace(grid, label=shape.label, line=shape.line)
+
+
+def _grid(
+    workload: WorkloadInfo, given: Mapping[str, Series], defaults: Mapping[str, Series], where: str = ""
+) -> _Grid:
+    shorthands = [axis for axis in workload.axes if axis.sets]
+    sources = {}
+    for name in (axis.name for axis in workload.axes if not axis.sets):
+        candidates = [name, *(shorthand.name for shorthand in shorthands if name in shorthand.sets)]
+        source = next((c for values in (given, defaults) for c in candidates if c in values), None)
+        if source is None:
+            raise UsageError(f"{where}{workload.name} has no value for {name}. Give one with -p {name}=VALUE.")
+        sources[name] = source
+    series = {**defaults, **given}
+    return _Grid(workload, sources, {name: series[name] for name in sources.values()})
+
+
+def _specs(grids: Sequence[_Grid]) -> Iterator[CaseSpec]:
+    seen: Counter[tuple[Value, ...]] = Counter()
+    for grid in grids:
+        name = grid.workload.name
+        for params in grid.points():
+            key = (name, *params.values())
+            yield CaseSpec(id=case_id(name, params, seen[key]), workload=name, params=params, label=grid.label)
+            seen[key] += 1
+
+
+def _problem_size(spec: CaseSpec) -> int:
+    """The product of the positive integers. A GEMM counts only its extents, so that its tunings stay together."""
+    sizes = {name: value for name, value in spec.params.items() if type(value) is int and value > 0}
+    if all(name in sizes for name in GEMM_AXES):
+        return math.prod(sizes.get(name, 1) for name in (*GEMM_AXES, "batch"))
+    return math.prod(sizes.values())

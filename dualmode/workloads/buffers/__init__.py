@@ -1,0 +1,1 @@
+"""A case's arrays, and the copies that it rotates through."""

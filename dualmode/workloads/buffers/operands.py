@@ -1,0 +1,114 @@
+"""A case's arguments, sorted by what a launch does with them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dualmode.errors import UsageError
+from dualmode.gpu.layout import overlapping_groups
+from dualmode.gpu.protocol import Array, Arrays, Layout
+from dualmode.runs.records import Math, Work
+from dualmode.workloads.case import Case
+
+_MATH: dict[str, Math] = {"fp64": "fp64", "fp32": "fp32", "fp16": "fp16", "bf16": "bf16", "fp8": "fp8", "int8": "int8"}
+
+
+def leaves(tree: object) -> Iterator[Any]:
+    """Whatever is inside nested tuples, lists and dicts."""
+    if isinstance(tree, tuple | list | dict):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from leaves(branch)
+    else:
+        yield tree
+
+
+def _builder(tree: Any, positions: dict[int, int]) -> Callable[[Sequence[Array]], Any]:
+    """A function that rebuilds `tree` round other arrays. A branch without arrays stays the same object."""
+    if id(tree) in positions:
+        position = positions[id(tree)]
+        return lambda arrays: arrays[position]
+    if not any(id(leaf) in positions for leaf in leaves(tree)):
+        return lambda arrays: tree
+    if isinstance(tree, dict):
+        entries = {key: _builder(branch, positions) for key, branch in tree.items()}
+        return lambda arrays: {key: build(arrays) for key, build in entries.items()}
+    branches = [_builder(branch, positions) for branch in tree]
+    make = getattr(tree, "_make", list if isinstance(tree, list) else tuple)
+    return lambda arrays: make([build(arrays) for build in branches])
+
+
+@dataclass(frozen=True)
+class Operands:
+    """`arrays` are the distinct arrays that can be rotated; the other fields index them.
+
+    `results` are what the reference describes: the outputs, then the updated inputs. `outputs` are only written.
+    `read_only` are the inputs that share no memory with a result. `declared_bytes` is the case's own count.
+    """
+
+    arrays: tuple[Array, ...]
+    layouts: tuple[Layout, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    read_only: tuple[int, ...]
+    results: tuple[int, ...]
+    tied: bool
+    declared_bytes: float | None
+    arguments: Callable[[Sequence[Array]], tuple[Any, ...]]
+
+    def bytes_of(self, indices: Sequence[int]) -> int:
+        """Views of one buffer count as no more than the stretch that they cover together."""
+        return min(sum(self.layouts[i].nbytes for i in indices), self._stretch(indices))
+
+    @property
+    def copy_bytes(self) -> int:
+        """The memory that one copy takes, with the holes in strided views."""
+        return self._stretch(range(len(self.arrays)))
+
+    def _stretch(self, indices: Sequence[int]) -> int:
+        return sum(group.end - group.start for group in overlapping_groups([self.layouts[i] for i in indices]))
+
+
+def operands_of(case: Case, arrays: Arrays) -> Operands:
+    given = {id(leaf): leaf for leaf in leaves((case.inputs, case.outputs)) if arrays.layout(leaf) is not None}
+    for output in leaves(case.outputs):
+        if id(output) not in given:
+            raise UsageError(f"Case(outputs=...) takes CuPy or PyTorch arrays on the GPU, not {type(output).__name__}.")
+    tied = arrays.tied(list(given.values()))
+    free = [array for array, is_tied in zip(given.values(), tied, strict=True) if not is_tied]
+    positions = {id(array): position for position, array in enumerate(free)}
+    layouts = tuple(layout for array in free if (layout := arrays.layout(array)))
+
+    def indices(tree: object) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(positions[id(leaf)] for leaf in leaves(tree) if id(leaf) in positions))
+
+    updates = () if isinstance(case.updates, str) else case.updates
+    input_ids = {id(leaf) for leaf in leaves(case.inputs)}
+    if any(id(update) not in input_ids or id(update) not in given for update in leaves(updates)):
+        raise UsageError("Case(updates=...) takes arrays that are also in inputs=, as the same objects.")
+    inputs, results = indices(case.inputs), indices((case.outputs, updates))
+
+    def apart(index: int) -> bool:
+        return index not in results and not any(layouts[index].overlaps(layouts[other]) for other in results)
+
+    return Operands(
+        arrays=tuple(free),
+        layouts=layouts,
+        inputs=inputs,
+        outputs=tuple(index for index in results if index not in inputs),
+        read_only=tuple(index for index in inputs if apart(index)),
+        results=results,
+        tied=any(tied),
+        declared_bytes=case.bytes,
+        arguments=_builder((*case.inputs, *case.outputs), positions),
+    )
+
+
+def work_of(case: Case, operands: Operands) -> Work:
+    first_type = next((dtype.short for i in operands.inputs if (dtype := operands.layouts[i].dtype)), "")
+    return Work(
+        flops=None if case.flops is None else float(case.flops),
+        bytes=None if case.bytes is None else float(case.bytes),
+        math=case.math or _MATH.get(first_type),
+        input_bytes=operands.bytes_of(operands.inputs),
+        output_bytes=operands.bytes_of(operands.outputs),
+    )

@@ -1,0 +1,131 @@
+"""From a TARGET, a built-in name or `file.py[:workload]`, to workloads."""
+
+import hashlib
+import importlib
+import importlib.util
+import re
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+import msgspec
+
+from dualmode.errors import DualmodeError, MachineError, UsageError
+from dualmode.processes import python_module
+from dualmode.runs.records import WorkloadInfo
+from dualmode.text.phrases import list_valid
+from dualmode.workloads.definition import Workload
+from dualmode.workloads.failure import describe_failure
+from dualmode.workloads.loading.source_hash import with_source_hash
+
+PARCEL_SUFFIX = ".parcel"
+GPU_PACKAGES = ("cupy", "cupyx", "torch", "triton", "nvmath")
+
+_SUITE = "dualmode.suite"
+_NO_GPU = re.compile(r"cudaErrorInsufficientDriver|cudaErrorNoDevice|no NVIDIA driver|No CUDA GPUs|libcuda\.so")
+
+
+class Description(msgspec.Struct):
+    """What the describing process hands back."""
+
+    workloads: list[WorkloadInfo] = []
+    error: str | None = None
+    machine_lacks: bool = False
+
+
+def built_in_names() -> tuple[str, ...]:
+    return tuple(importlib.import_module(_SUITE).BUILT_IN)
+
+
+def describe(target: str) -> list[WorkloadInfo]:
+    """A user's file is imported in another process, since importing it may make a CUDA context."""
+    if target in built_in_names():
+        return [with_source_hash(load_workload(target), target)]
+    path, name = _split(target)
+    with tempfile.NamedTemporaryFile(suffix=".json") as answer:
+        command = [*python_module("dualmode.workloads.loading.describer"), str(path), name, answer.name]
+        child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        data = Path(answer.name).read_bytes()
+    if not data:
+        last_lines = "\n".join(child.stderr.decode(errors="replace").splitlines()[-10:])
+        raise UsageError(f"Importing {path} ended Python with status {child.returncode}.\n{last_lines}".strip())
+    description = msgspec.json.decode(data, type=Description)
+    if description.error:
+        raise (MachineError if description.machine_lacks else UsageError)(description.error)
+    return description.workloads
+
+
+def describe_here(path: Path, name: str) -> list[WorkloadInfo]:
+    return [with_source_hash(found, f"{path}:{key}") for key, found in _workloads_in(path, name).items()]
+
+
+def load_workload(target: str) -> Workload:
+    if target.endswith(PARCEL_SUFFIX):
+        from dualmode.workloads.loading.parcel import unpack
+
+        return unpack(Path(target))
+    if target in built_in_names():
+        built_in: Workload = getattr(importlib.import_module(f"{_SUITE}.{target}"), target)
+        return built_in
+    return next(iter(_workloads_in(*_split(target)).values()))
+
+
+def _split(target: str) -> tuple[Path, str]:
+    file, _, name = target.rpartition(":") if re.search(r"\.py:[^/]*$", target) else (target, "", "")
+    path = Path(file).expanduser()
+    if path.suffix == ".py" and path.is_file():
+        return path.resolve(), name
+    if path.suffix == ".py":
+        nearby = sorted(other.name for other in path.parent.glob("*.py"))
+        raise UsageError(f"There is no file {file}. {list_valid(path.name, nearby, 'Python files there')}")
+    if path.is_file():
+        raise UsageError(
+            f"{file} is not a Python file. To time a .cu file, load it in a workload with dualmode.load_cu; "
+            f"to profile a program, put it after two dashes: dualmode profile -- {file}"
+        )
+    valid = list_valid(target, built_in_names(), "Built in")
+    raise UsageError(f"Unknown target {target!r}. {valid} Or give your own: file.py[:workload].")
+
+
+def _workloads_in(path: Path, name: str) -> dict[str, Workload]:
+    """The one that is named, or else those that the file defines rather than imports."""
+    module = _import(path)
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Workload)}
+    if not found:
+        raise UsageError(f"{path} has no workload. Put @dualmode.workload on a function that returns a dualmode.Case.")
+    if not name:
+        own = {key: value for key, value in found.items() if value.function.__module__ == module.__name__}
+        return {key: value for value, key in {v: k for k, v in (own or found).items()}.items()}
+    if name not in found:
+        raise UsageError(f"{path} has no workload {name!r}. {list_valid(name, found, 'It has')}")
+    return {name: found[name]}
+
+
+@cache
+def _import(path: Path) -> ModuleType:
+    """As `python file.py` would see it, with its folder on the path, but not as `__main__`."""
+    name = f"dualmode_target_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    try:
+        # Not through the loader: its bytecode cache misses an edit of the same length within one second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise _import_error(path, error) from error
+    return module
+
+
+def _import_error(path: Path, error: BaseException) -> DualmodeError:
+    message = f"Cannot load {path}: {describe_failure(error)}"
+    if isinstance(error, ModuleNotFoundError) and error.name in GPU_PACKAGES:
+        return MachineError(f"{message}\nInstall {error.name} in the environment that dualmode runs in.")
+    if isinstance(error, MachineError) or _NO_GPU.search(str(error)):
+        return MachineError(f"{message}\nIt uses the GPU when imported. Make arrays inside the workload function.")
+    if isinstance(error, SystemExit):
+        return UsageError(f'{message}\nPut the script\'s own work under `if __name__ == "__main__":`.')
+    return UsageError(message)

@@ -1,0 +1,90 @@
+import msgspec
+
+import dualmode as dm
+from dualmode.runs.records import Telemetry
+from tests.scripted.gpu import ScriptedGpu, launch
+from tests.timing.cases import codes, doubler, doubling_case
+
+
+def note(row, code):
+    return str(next(note for note in row.notes if note.code == code))
+
+
+def test_a_sinking_clock_is_drift(measure):
+    (row,) = measure(gpu=ScriptedGpu(clock=lambda gpu: max(1500, 1980 - 6000 * gpu.time_s)), iterations=400)
+    assert "clock-drift" in codes(row)
+
+
+def test_a_throttle_reason_counts_only_while_the_clock_is_down(measure):
+    hot = Telemetry(throttle_reasons=("software-thermal",))
+    assert codes(measure(gpu=ScriptedGpu(telemetry=hot))[0]) == []
+    (row,) = measure(gpu=ScriptedGpu(telemetry=hot, clock=lambda gpu: 1500))
+    assert "software-thermal, and the SM clock was 1500 MHz" in note(row, "throttled")
+
+
+def test_a_locked_clock_that_slips_gets_a_lower_one_proposed(measure):
+    assert codes(measure(gpu=ScriptedGpu(clock=lambda gpu: 1500), expect_clock_mhz=1500)[0]) == []
+    (row,) = measure(gpu=ScriptedGpu(clock=lambda gpu: 1410), expect_clock_mhz=1500)
+    assert "Lock it at 1395 MHz" in note(row, "clock-not-held")
+    assert "It is not locked" in note(measure(expect_clock_mhz=1500)[0], "clock-not-held")
+
+
+def test_another_process_is_reported(measure):
+    (row,) = measure(gpu=ScriptedGpu(telemetry=Telemetry(other_processes=2)))
+    assert "2 other processes" in note(row, "shared-gpu")
+
+
+def test_a_rotation_that_memory_cuts_short_is_not_called_cold(measure):
+    (row,) = measure(gpu=ScriptedGpu(free_bytes=4 * 32768))
+    assert (row.cache, row.copies) == ("partial", 2)
+    assert "free memory allowed 2 of the 8 copies" in note(row, "rotation-short")
+
+
+def test_a_closure_is_warm_and_asking_for_warm_needs_no_note(measure):
+    (row,) = measure(lambda: dm.Case(lambda: launch(100)))
+    assert (row.cache, codes(row)) == ("warm", ["cache-warm"])
+    (row,) = measure(cache="warm")
+    assert (row.cache, row.copies, codes(row)) == ("warm", 1, [])
+
+
+def test_a_time_near_an_empty_kernels_is_at_the_floor(measure):
+    assert "timer-floor" in codes(measure(lambda: doubling_case(doubler(1.3)))[0])
+    assert "timer-floor" not in codes(measure(lambda: doubling_case(doubler(3)))[0])
+
+
+def test_a_slow_host_is_launch_bound(measure):
+    gpu = ScriptedGpu()
+
+    def run(x, out):
+        gpu.rest(50e-6)
+        doubler(10)(x, out)
+
+    (row,) = measure(lambda: doubling_case(run), gpu)
+    assert (codes(row), row.notes[0].level) == (["launch-bound"], "info")
+
+
+def test_a_rate_above_the_peak_is_doubted(measure):
+    class Hopper(ScriptedGpu):
+        @property
+        def device(self):
+            return msgspec.structs.replace(super().device, name="NVIDIA H100 80GB HBM3")
+
+    peak_flops_in_100_us = 256 * 132 * 1980e6 * 100e-6
+    assert codes(measure(lambda: doubling_case(flops=0.99 * peak_flops_in_100_us), Hopper())[0]) == []
+    (row,) = measure(lambda: doubling_case(flops=2 * peak_flops_in_100_us), Hopper())
+    assert "200% of the card's compute peak" in note(row, "above-peak")
+
+
+def test_weights_in_a_closure_make_the_cache_partial(measure):
+    def build():
+        weights = dm.fill(4096)
+        return doubling_case(lambda x, out: weights.size and doubler()(x, out))
+
+    (row,) = measure(build)
+    assert row.cache == "partial"
+    assert "holds 16.4 kB" in note(row, "cache-warm")
+
+
+def test_a_gather_is_rotated_by_the_bytes_that_it_declares(measure):
+    assert measure(lambda: doubling_case(n=1 << 16))[0].copies == 2
+    assert measure(lambda: doubling_case(n=1 << 16, bytes=4096))[0].copies == 32

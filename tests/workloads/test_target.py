@@ -1,0 +1,76 @@
+import pytest
+
+from dualmode.errors import UsageError
+from dualmode.workloads.loading.target import built_in_names, describe, load_workload
+from tests.conftest import ROOT
+
+TWO = '''
+import dualmode as dm
+from sizes import SIZES
+
+@dm.workload(n=SIZES)
+def first(n):
+    """Größe."""
+
+@dm.workload
+def second():
+    dm.load_cu("kernel.cu")
+'''
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "sizes.py").write_text("SIZES = [1, 2]")
+    (tmp_path / "kernel.cu").write_text("// one")
+    (tmp_path / "my work.py").write_text("\ufeff" + TWO, encoding="utf-8", newline="\r\n")
+    return tmp_path / "my work.py"
+
+
+def test_a_file_gives_all_its_workloads_or_the_named_one(file):
+    first, second = describe(str(file))
+    assert (first.summary, first.axes[0].values, second.target) == ("Größe.", (1, 2), f"{file}:second")
+    assert describe(f"{file}:second") == [second]
+
+
+@pytest.mark.parametrize(("name", "text"), [("sizes.py", "SIZES = [1,  2]"), ("kernel.cu", "// two")])
+def test_the_source_hash_covers_local_modules_and_cuda_files(file, name, text):
+    before = describe(str(file))[0].source_hash
+    (file.parent / name).write_text(text)
+    assert describe(str(file))[0].source_hash != before
+
+
+def test_misspelt_targets_list_the_valid_ones(file):
+    for target, message in [
+        ("gem", "Did you mean gemm|Did you mean gemv"),
+        (f"{file}:frist", "Did you mean first. It has: first, second"),
+        (str(file.with_name("my wrok.py")), "Did you mean my work.py"),
+        (str(file.with_name("kernel.cu")), "dualmode.load_cu"),
+        (str(file.with_name("sizes.py")), "has no workload"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            describe(target)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x = 1\ny = x + z\n", r"NameError.*\n.*bad.py:2: y = x \+ z"),
+        ("x = 1\ndef f(:\n", r'bad.py", line 2'),
+        ("import sys\nsys.exit(4)\n", "__main__"),
+        ("import os\nos._exit(9)\n", "status 9"),
+    ],
+)
+def test_an_error_in_the_users_file_shows_their_line(tmp_path, text, message):
+    (tmp_path / "bad.py").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        describe(str(tmp_path / "bad.py"))
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_a_built_in_loads_without_a_gpu(name):
+    assert describe(name)[0].name == load_workload(name).name == name
+
+
+@pytest.mark.parametrize("example", ["cupy_kernel", "cupy_arrays", "cuda_file", "pytorch_ops", "triton_softmax"])
+def test_an_example_is_described_without_its_gpu_packages(example):
+    assert all(info.summary and info.axes for info in describe(str(ROOT / "examples" / f"{example}.py")))
