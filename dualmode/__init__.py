@@ -3,44 +3,28 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from dualmode.errors import DualmodeError, MachineError, MeasurementError, Skip, UsageError
+from dualmode.version import __version__
 
 if TYPE_CHECKING:
     from dualmode.api import bench, load, profile
-    from dualmode.errors import DualmodeError, MachineError, MeasurementError, Skip, UsageError
     from dualmode.gpu.compile import load_cu
     from dualmode.report.results import Results
     from dualmode.workloads.case import Case
     from dualmode.workloads.definition import Shorthand, workload
     from dualmode.workloads.fill import fill
 
-__all__ = [
-    "Case",
-    "DualmodeError",
-    "MachineError",
-    "MeasurementError",
-    "Results",
-    "Shorthand",
-    "Skip",
-    "UsageError",
-    "__version__",
-    "bench",
-    "fill",
-    "load",
-    "load_cu",
-    "profile",
-    "workload",
-]
+__all__ = ["Case", "Results", "Shorthand", "__version__", "bench", "fill", "load", "load_cu", "profile", "workload"]
+__all__ += ["DualmodeError", "MachineError", "MeasurementError", "Skip", "UsageError"]
 
 # Each name is imported on first use, so that `dualmode --help` does not wait for NumPy and pandas.
 _HOMES = {
-    "api": ("bench", "load", "profile"),
-    "errors": ("DualmodeError", "MachineError", "MeasurementError", "Skip", "UsageError"),
-    "gpu.compile": ("load_cu",),
-    "report.results": ("Results",),
-    "workloads.case": ("Case",),
-    "workloads.definition": ("Shorthand", "workload"),
-    "workloads.fill": ("fill",),
+    **dict.fromkeys(("bench", "load", "profile"), "api"),
+    **dict.fromkeys(("Shorthand", "workload"), "workloads.definition"),
+    "Case": "workloads.case",
+    "Results": "report.results",
+    "fill": "workloads.fill",
+    "load_cu": "gpu.compile",
 }
 
 
@@ -51,8 +35,6 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        for home, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(importlib.import_module(f"{__name__}.{home}"), name)
-                return globals()[name]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals().setdefault(name, getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name))

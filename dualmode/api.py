@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from dualmode.errors import MachineError, MeasurementError, Skip, UsageError
-from dualmode.gpu import device_index, open_gpu
+from dualmode.gpu.layout import device_index
+from dualmode.gpu.opening import open_gpu
 from dualmode.report.results import Results
 from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.manifest import new_manifest
+from dualmode.runs.methods import TOOLS
 from dualmode.runs.names import case_id
 from dualmode.runs.records import CaseSpec, Math, Note, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, CacheChoice, ProfileSettings, RegimeChoice, TimerChoice, Tool
@@ -80,7 +82,7 @@ def bench(
         with gpu_lock(gpu.device, lambda note: warnings.warn(str(note), stacklevel=5)):
             free_bytes = gpu.free_bytes()
             record = measure_case(gpu, lambda: case, spec, settings)
-            if gpu.healthy() and free_bytes - gpu.free_bytes() > _MEMORY_KEPT * gpu.device.memory_bytes:
+            if not gpu.fault() and free_bytes - gpu.free_bytes() > _MEMORY_KEPT * gpu.device.memory_bytes:
                 gpu.release()
     rows = record.measurements
     if all(row.status == "skipped" for row in rows):
@@ -106,13 +108,13 @@ def profile(
 
     The callable and its arrays are pickled to a worker that the profiler starts, so your script does not run again.
     """
-    from dualmode.results.status import exit_status
+    from dualmode.results.model import exit_status
     from dualmode.sweep.execute import execute
     from dualmode.sweep.request import Request
     from dualmode.workloads.loading.parcel import pack
 
-    if tool not in ("ncu", "nsys"):
-        raise UsageError(f"tool cannot be {tool!r}. Valid: ncu, nsys.")
+    if tool not in TOOLS:
+        raise UsageError(f"tool cannot be {tool!r}. Valid: {', '.join(TOOLS)}.")
     case, spec = _case(run, args, options), _spec(run)
     device = device_index(leaves((case.inputs, case.outputs)))
     with tempfile.TemporaryDirectory(prefix="dualmode-") as scratch:
@@ -121,7 +123,7 @@ def profile(
             cases=(spec,),
             bench=BenchSettings(cache=cache),
             profile=ProfileSettings(),
-            stages=("counters" if tool == "ncu" else "trace",),
+            stages=(TOOLS[tool].purpose,),
             folder=None if folder is None else Path(folder),
             name=spec.workload,
             devices=None if device is None else str(device),

@@ -107,13 +107,14 @@ def run(command: Sequence[str], timeout_s: float | None, env: Mapping[str, str] 
         return Finished(status, read_log(stdout), read_log(stderr))
 
 
-def read_log(path: Path, limit_bytes: int = 1 << 20) -> str:
-    """A child's output as text. Of a long one, the beginning and the end."""
+def read_log(path: Path, limit_bytes: int = 1 << 20, start: int = 0) -> str:
+    """A child's output as text, from byte `start`. Of a long one, the beginning and the end."""
     try:
         with path.open("rb") as file:
+            file.seek(start)
             data = file.read(limit_bytes // 2)
-            rest = max(len(data), path.stat().st_size - limit_bytes // 2)
-            cut = b"\n...\n" if rest > len(data) else b""
+            rest = max(file.tell(), path.stat().st_size - limit_bytes // 2)
+            cut = b"\n...\n" if rest > file.tell() else b""
             file.seek(rest)
             return (data + cut + file.read(limit_bytes // 2)).decode(errors="replace")
     except FileNotFoundError:

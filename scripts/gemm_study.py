@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from typing import Any
 import pandas as pd
 
 import dualmode as dm
+from dualmode.results.model import RunSet
+from dualmode.runs.folder import RunFolder
 from dualmode.studies.depth import fit_depth
 from dualmode.studies.switches import switch_points
 from dualmode.suite.gemm import gemm
@@ -68,10 +70,7 @@ def show_torch(rows: pd.DataFrame) -> str:
 
 def show_depth(rows: pd.DataFrame) -> str:
     columns = "workload variant tile stages check tflops sm_clock_mhz thread_registers block_smem_bytes blocks_per_sm"
-    lines = [table(rows, f"{columns} theoretical_occupancy_pct achieved_occupancy_pct tensor_pct")]
-    for study in fit_depth(rows):
-        lines += [study.description, f"  {study.plain.description}", f"  {study.occupancy_description}"]
-    return "\n".join(lines)
+    return table(rows, f"{columns} theoretical_occupancy_pct achieved_occupancy_pct tensor_pct")
 
 
 def show_shapes(rows: pd.DataFrame) -> str:
@@ -79,9 +78,7 @@ def show_shapes(rows: pd.DataFrame) -> str:
 
 
 def show_sweep(rows: pd.DataFrame) -> str:
-    found = switch_points(rows)
-    findings = [each for sweep in found.sweeps for each in (sweep, *sweep.switches, *sweep.cliffs)]
-    return "\n".join([table(rows, "m check time_us tflops"), *(f.description for f in (*findings, *found.paddings))])
+    return table(rows, "m check time_us tflops kernels")
 
 
 def show_peak(rows: pd.DataFrame) -> str:
@@ -120,6 +117,16 @@ PARTS = {
 }
 
 
+def describe_studies(folder: Path) -> Iterator[str]:
+    for group in RunSet.of(RunFolder(folder).read()).groups:
+        for study in fit_depth(group):
+            yield from (study.description, f"  {study.plain.description}", f"  {study.occupancy_description}")
+        found = switch_points(group)
+        for sweep in found.sweeps[:1]:
+            yield f"{sweep.title}: {len(sweep.rows)} sizes, {len(sweep.switches)} kernel changes."
+            yield from (each.description for each in (*sweep.cliffs, *found.paddings))
+
+
 def run_part(part: Part, extra: list[str], folder: Path, patience: float) -> bool:
     axes = [word for axis in part.axes.split() for word in ("-p", axis)]
     arguments = [*part.command, *axes, *extra, "-o", str(folder)]
@@ -137,7 +144,8 @@ def run_part(part: Part, extra: list[str], folder: Path, patience: float) -> boo
                 child.kill()
     print(f"Exit status {child.returncode} after {time.perf_counter() - began_s:.1f} s.")
     try:
-        print(part.show(dm.load(folder).to_frame()), flush=True)
+        results = dm.load(folder)
+        print(part.show(results.to_frame()), *describe_studies(folder), sep="\n", flush=True)
     except (dm.DualmodeError, KeyError, IndexError) as error:
         print(f"The run lacks what this part needs: {error}", flush=True)
         return False

@@ -38,7 +38,7 @@ def resident_mb() -> float:
 def idle(n: int) -> dm.Case:
     from tests.scripted import gpu
 
-    scripted = gpu.open_cuda(0)
+    scripted = gpu.open_gpu(0)
     scripted.timed.clear()  # the script's own history is not dualmode's memory
     scripted.load.clear()
     info = {"wall_s": time.monotonic(), "cpu_s": time.process_time(), "resident_mb": resident_mb()}

@@ -22,7 +22,7 @@ if NSIGHT.is_dir():
 
 @functools.cache
 def has_gpu():
-    probe = "from dualmode.gpu import device_count; assert device_count()"
+    probe = "from dualmode.gpu.opening import device_count; assert device_count()"
     return subprocess.run([sys.executable, "-c", probe], capture_output=True, cwd=ROOT).returncode == 0
 
 

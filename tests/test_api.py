@@ -1,5 +1,4 @@
 import pkgutil
-import sys
 
 import numpy as np
 import pytest
@@ -11,7 +10,8 @@ from tests.scripted.gpu import launch
 
 @pytest.fixture(autouse=True)
 def scripted_gpu(monkeypatch):
-    monkeypatch.setitem(sys.modules, "dualmode.gpu.cuda", scripted)
+    for module in ("api", "workloads.fill"):
+        monkeypatch.setattr(f"dualmode.{module}.open_gpu", scripted.open_gpu)
 
 
 def scale(x, factor):

@@ -31,6 +31,7 @@ def clone(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_has_its_kernels_and_templates(clone, tmp_path, source):
@@ -50,6 +51,7 @@ def test_an_installed_copy_has_its_kernels_and_templates(clone, tmp_path, source
     assert "nvjet" in (tmp_path / "report/report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_quickstart_without_a_gpu_says_so_and_builds_the_recorded_report(clone):
     if has_gpu():

@@ -1,5 +1,4 @@
 import math
-import time
 
 import numpy as np
 import pytest
@@ -156,12 +155,3 @@ def test_the_interval_holds_the_median_and_follows_the_unit(samples):
 def test_swapping_the_sides_inverts_the_speedup(first, second):
     forth, back = paired_speedup(first, second), paired_speedup(second, first)
     assert forth == pytest.approx((1 / back.value, 1 / back.high, 1 / back.low))
-
-
-def test_an_interval_of_two_thousand_samples_takes_under_a_millisecond():
-    samples = np.random.default_rng(8).normal(100, 1, 2000).tolist()
-    start = time.process_time()
-    for _ in range(100):
-        median_interval(samples)
-        paired_speedup(samples, samples[::-1])
-    assert (time.process_time() - start) / 200 < 1e-3

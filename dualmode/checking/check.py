@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from dualmode.checking import faults
 from dualmode.checking.faults import WrongResultError
-from dualmode.checking.reference import Expected, device_values, expected_results
+from dualmode.checking.reference import Expected, default_tolerance, device_values, expected_results
 from dualmode.checking.replay import LARGE_BYTE, NAN_BYTE, ReplayData, Replayer, TimedVariant
-from dualmode.checking.tolerance import default_tolerance
-from dualmode.gpu.protocol import Array, Arrays, Layout
+from dualmode.gpu.layout import Layout
+from dualmode.gpu.protocol import Array, Arrays
 from dualmode.runs.records import Check, Note
 from dualmode.workloads.buffers.operands import Operands
 from dualmode.workloads.case import Case

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dualmode.checking import faults
 from dualmode.checking.reference import device_values
 from dualmode.gpu.protocol import Array, Block, Gpu
-from dualmode.timing.pilot import FirstCalls
+from dualmode.runs.methods import TIMERS
 from dualmode.workloads.buffers.operands import Operands
 from dualmode.workloads.buffers.rotating_call import RotatingCall
 from dualmode.workloads.case import Case
@@ -18,9 +18,12 @@ LARGE_BYTE = 0x7B  # a large finite number in every one
 
 @dataclass(frozen=True)
 class TimedVariant:
+    """`changed` are the inputs that a call changes; `fresh` says of each array that it returns whether it made it."""
+
     block: Block
     call: RotatingCall
-    first: FirstCalls
+    changed: tuple[int, ...]
+    fresh: tuple[bool, ...]
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Replayer:
             i
             for variant in variants
             for i in operands.inputs
-            if i in variant.first.changed or any(self._shares(r, [sets[0][i]]) for r in variant.call.returned[0])
+            if i in variant.changed or any(self._shares(r, [sets[0][i]]) for r in variant.call.returned[0])
         }
 
     def load(self, data: ReplayData, copy: int) -> Sequence[Array]:
@@ -60,7 +63,7 @@ class Replayer:
     def run(self, variant: TimedVariant, data: ReplayData) -> list[int]:
         """Gives the copies to look at, with the last launch's: a callable's own buffer keeps only that result."""
         launches, count = variant.block.launches, len(self._sets)
-        if variant.block.timer == "graph":
+        if TIMERS[variant.block.timer].replays:
             copies = sorted({0, count - 1, variant.call.last})
         else:
             variant.call.cursor.position = 0
@@ -80,14 +83,16 @@ class Replayer:
         """Of the arrays that a call makes, only a graph's are the same memory at the next run."""
         if self._operands.results:
             return [self._sets[copy][i] for i in self._operands.outputs]
-        return self._returned(variant, copy, fresh=True) * (variant.block.timer == "graph") + self._own(variant, copy)
+        return self._returned(variant, copy, fresh=True) * (TIMERS[variant.block.timer].replays) + self._own(
+            variant, copy
+        )
 
     def results(self, variant: TimedVariant, copy: int) -> list[Array]:
         if self._operands.results:
             return [self._sets[copy][i] for i in self._operands.results]
         returned = variant.call.returned[copy]
-        if variant.first.changed and not any(map(self._arrays.layout, returned)):
-            return [self._sets[copy][i] for i in variant.first.changed]
+        if variant.changed and not any(map(self._arrays.layout, returned)):
+            return [self._sets[copy][i] for i in variant.changed]
         return device_values(self._arrays, returned)
 
     @contextmanager
@@ -108,7 +113,7 @@ class Replayer:
 
     def _returned(self, variant: TimedVariant, copy: int, fresh: bool) -> list[Array]:
         arrays = [leaf for leaf in variant.call.returned[copy] if self._arrays.layout(leaf)]
-        return [array for array, is_fresh in zip(arrays, variant.first.fresh, strict=False) if is_fresh == fresh]
+        return [array for array, is_fresh in zip(arrays, variant.fresh, strict=False) if is_fresh == fresh]
 
     def _shares(self, value: object, others: Sequence[Array]) -> bool:
         layout = self._arrays.layout(value)

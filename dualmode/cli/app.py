@@ -4,18 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dualmode import __version__
-from dualmode.cli import bench, compare, doctor, listing, profile, report, run
-
-_COMMANDS = {
-    "run": run,
-    "bench": bench,
-    "profile": profile,
-    "report": report,
-    "compare": compare,
-    "list": listing,
-    "doctor": doctor,
-}
+from dualmode.cli import compare, doctor, listing, profile, report, timing
+from dualmode.version import __version__
 
 app = typer.Typer(
     name="dualmode",
@@ -25,8 +15,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _name, _module in _COMMANDS.items():
-    app.command(_name, **getattr(_module, "SETTINGS", {}))(_module.command)
+app.command("run")(timing.run)
+app.command("bench")(timing.bench)
+app.command("profile", cls=profile.TwoForms)(profile.command)
+app.command("report")(report.command)
+app.command("compare")(compare.command)
+app.command("list")(listing.command)
+app.command("doctor")(doctor.command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -32,14 +32,15 @@ def command(
     limits = {"threshold": percent(threshold)} | ({} if allowance is None else {"allowance": percent(allowance)})
 
     from dualmode.cli.compare_outputs import check_outputs, show_comparison, write_outputs
-    from dualmode.cli.inputs import read_side
     from dualmode.comparison.compare import compare
+    from dualmode.results.opening import open_results
     from dualmode.runs.settings import ProfileSettings
 
     outputs = {name: path for name, path in (("markdown", markdown), ("junit", junit), ("html", html)) if path}
     check_outputs(outputs, (base, new))
     settings = ProfileSettings(ncu_path=ncu, nsys_path=nsys)
-    comparison = compare(read_side(base, decimal, settings), read_side(new, decimal, settings), force=force, **limits)
+    before, after = (open_results([path], decimal, settings) for path in (base, new))
+    comparison = compare(before, after, force=force, **limits)
     write_outputs(comparison, outputs)
     show_comparison(comparison, as_json)
     if comparison.failed:

@@ -23,7 +23,7 @@ def command(
     from dualmode.workloads.loading.target import built_in_names, describe
 
     if targets:
-        workloads, cases = select(targets, selection)
+        workloads, cases = select(targets, selection, stand_ins=True)
         records, shown = case_records(cases), None if as_json else render_cases(workloads, cases)
     elif selection.param or selection.shapes:
         raise UsageError("-p and --shapes need a TARGET whose cases to list.")

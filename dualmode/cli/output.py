@@ -16,16 +16,16 @@ _ASCII = str.maketrans("µ±×·…→", "u~x|~>")
 _UNWRAPPED = 100_000
 
 
-def show(merged: "RunSet", as_json: bool) -> None:
+def show(results: "RunSet", as_json: bool) -> None:
     from dualmode.report.frames.records import flat_records
     from dualmode.report.terminal.report import render, render_notes
 
-    print_result(flat_records(merged) if as_json else render(merged), render_notes(merged))
+    print_result(flat_records(results) if as_json else render(results), render_notes(results))
 
 
 def print_result(result: list[dict[str, Any]] | RenderableType, notes: RenderableType) -> None:
     """`result` is flat records for JSON, or a table."""
-    from dualmode.report.terminal.plain import PIPE_WIDTH
+    from dualmode.report.terminal.fitting import PIPE_WIDTH
 
     try:
         if isinstance(result, list):
@@ -43,7 +43,7 @@ def discard_stdout() -> None:
 
 
 def _print(renderable: RenderableType, stream: TextIO, pipe_width: int | None, lead: str = "") -> None:
-    from dualmode.report.terminal.plain import rendered
+    from dualmode.report.terminal.fitting import rendered
 
     if text := rendered(Console(file=stream, width=None if stream.isatty() else pipe_width), renderable):
         encoding = stream.encoding or "utf-8"

@@ -25,7 +25,7 @@ _NEED_PROGRAM = ("from_start", "launch_skip", "launch_count")
 _NEED_NCU = ("section_set", "section", "metrics", "replay_mode", "ncu_arg", "kernel", "launch_skip", "launch_count")
 
 
-class _TwoForms(TyperCommand):
+class TwoForms(TyperCommand):
     """The parser drops `--`, so the program is split off before it."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -41,9 +41,6 @@ class _TwoForms(TyperCommand):
                 mended = shlex.join(["dualmode", "profile", *args[:index], "--", *args[index:]])
                 raise UsageError(f"{word} is a program, not a workload. Put -- before it: {mended}")
         return super().parse_args(ctx, args)
-
-
-SETTINGS = {"cls": _TwoForms}
 
 
 @dataclass(frozen=True)
@@ -83,6 +80,7 @@ def command(
     dualmode profile [--from-start] -- ./app ARGS
     """
     from dualmode.cli.sweeping import bench_settings, profile_settings, sweep
+    from dualmode.runs.methods import TOOLS
 
     words = ctx.meta.get(_PROGRAM)
     if bool(targets) == (words is not None):
@@ -91,14 +89,13 @@ def command(
         )
     given = _given(launches, counters, selection, data, placement)
     settings = profile_settings(counters, **dataclasses.asdict(launches))
-    if tool == "ncu":
+    if TOOLS[tool].has_counters:
         _refuse(ctx, given, ("nsys_arg",), "--tool nsys")
     else:
         _refuse(ctx, given, _NEED_NCU if targets else (*_NEED_NCU, "cache"), "--tool ncu")
     if targets:
         _refuse(ctx, given, _NEED_PROGRAM, "a program after --: a workload has one iteration of each case profiled")
-        stage: Literal["counters", "trace"] = "counters" if tool == "ncu" else "trace"
-        sweep((stage,), targets, selection, placement, bench_settings(data, TimingOptions()), settings)
+        sweep((TOOLS[tool].purpose,), targets, selection, placement, bench_settings(data, TimingOptions()), settings)
     else:
         from dualmode.profiling.program import ProgramRequest
 
@@ -115,7 +112,7 @@ def _profile_program(program: "ProgramRequest", placement: Placement) -> None:
     from dualmode.cli.output import show
     from dualmode.profiling.program import profile_program
     from dualmode.report.files import write_report
-    from dualmode.results.model import merge
+    from dualmode.results.model import RunSet
     from dualmode.runs.lock import locked_run_folder
 
     with locked_run_folder(placement.output, Path(program.command[0]).name) as folder:
@@ -130,9 +127,9 @@ def _profile_program(program: "ProgramRequest", placement: Placement) -> None:
         logs = f"The program's output and {program.tool}'s own files are in {stored.folder}."
         if result.error and not stored.record.exports:
             raise type(result.error)(f"{result.error}\n{logs}")
-        merged = merge(result.run)
-        page = write_report(merged, folder.path)
-    show(merged, placement.as_json)
+        results = RunSet.of(result.run)
+        page = write_report(results, folder.path)
+    show(results, placement.as_json)
     print(f"{logs}\nReport: {page}", file=sys.stderr)
     raise typer.Exit(result.error.exit_status if result.error else 0)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dualmode.cli.options import DecimalOption, Json, NcuPath, NsysPath
-from dualmode.errors import MeasurementError
+from dualmode.errors import MeasurementError, UsageError
 
 
 def command(
@@ -34,16 +34,19 @@ def command(
     nsys: NsysPath = None,
 ) -> None:
     """Build report.csv, kernels.csv and report.html from runs or Nsight exports. Needs no GPU."""
-    from dualmode.cli.inputs import has_values, read_inputs
     from dualmode.cli.output import show
     from dualmode.cli.report_folder import report_folder
     from dualmode.report.files import write_report
+    from dualmode.results.opening import open_results
     from dualmode.runs.settings import ProfileSettings
 
     with report_folder(inputs, output) as folder:
-        merged = read_inputs(inputs, decimal, ProfileSettings(ncu_path=ncu, nsys_path=nsys))
-        page = write_report(merged, folder)
-    show(merged, as_json)
+        results = open_results(inputs, decimal, ProfileSettings(ncu_path=ncu, nsys_path=nsys))
+        if not results.rows and not results.programs:
+            why = " ".join(map(str, results.notes)) or "The run ended before it measured anything."
+            raise UsageError(f"{results.name} has no results. {why}")
+        page = write_report(results, folder)
+    show(results, as_json)
     print(f"Report: {page}", file=sys.stderr)
-    if any(export.errors and not has_values(export) for _, export in merged.programs):
+    if any(program.failed for program in results.programs):
         raise typer.Exit(MeasurementError.exit_status)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from dualmode.cli.inputs import distinct_inputs
 from dualmode.errors import UsageError
+from dualmode.results.opening import distinct_inputs
 from dualmode.runs.folder import REPORT_FILES, RunFolder
 from dualmode.runs.lock import locked_run_folder
 

@@ -17,12 +17,18 @@ from dualmode.workloads.axes.expansion import expand_cases
 from dualmode.workloads.loading.target import describe
 
 
-def select(targets: Sequence[str], selection: Selection) -> tuple[tuple[WorkloadInfo, ...], tuple[CaseSpec, ...]]:
-    workloads = tuple(dict.fromkeys(info for target in targets for info in describe(target)))
+def select(
+    targets: Sequence[str], selection: Selection, stand_ins: bool = False
+) -> tuple[tuple[WorkloadInfo, ...], tuple[CaseSpec, ...]]:
+    workloads = tuple(dict.fromkeys(info for each in targets for info in describe(each, _warn if stand_ins else None)))
     expansion = expand_cases(workloads, selection.param or (), selection.shapes)
     for warning in expansion.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        _warn(warning)
     return workloads, expansion.cases
+
+
+def _warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
 
 
 def bench_settings(data: DataOptions, timing: TimingOptions) -> BenchSettings:
@@ -67,7 +73,7 @@ def sweep(
     profile: ProfileSettings,
 ) -> None:
     """Runs the stages, writes the report, prints the table and exits with the run's status."""
-    from dualmode.results.status import exit_status
+    from dualmode.results.model import exit_status
     from dualmode.sweep.execute import execute
 
     workloads, cases = select(targets, selection)
@@ -94,12 +100,12 @@ def sweep(
 
     from dualmode.cli.output import show
     from dualmode.report.files import write_report
-    from dualmode.results.model import merge
+    from dualmode.results.model import RunSet
 
     assert run.path
-    merged = merge(run)
-    page = write_report(merged, run.path)
-    show(merged, placement.as_json)
+    results = RunSet.of(run)
+    page = write_report(results, run.path)
+    show(results, placement.as_json)
     print(f"Report: {page}", file=sys.stderr)
     raise typer.Exit(status)
 

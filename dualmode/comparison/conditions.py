@@ -7,7 +7,7 @@ from statistics import median
 from msgspec.structs import asdict
 
 from dualmode.comparison.model import Compared, Difference
-from dualmode.runs.folder import StoredRun
+from dualmode.results.model import Run
 from dualmode.runs.records import Machine, Note
 
 # These decide a live verdict, and change no time.
@@ -17,7 +17,7 @@ _CLOCK_STEP = 0.01
 _HASH_DIGITS = 12
 
 
-def run_differences(base: StoredRun, new: StoredRun) -> list[Difference]:
+def run_differences(base: Run, new: Run) -> list[Difference]:
     """A fact that only one side recorded is not known to differ."""
     first, second = _facts(base), _facts(new)
     return [Difference(what, value, second[what]) for what, value in first.items() if second.get(what, value) != value]
@@ -43,7 +43,7 @@ def clock_difference(rows: Sequence[Compared]) -> list[Difference]:
     return [Difference("SM clock (median)", f"{base:,.0f} MHz", f"{new:,.0f} MHz")]
 
 
-def _facts(run: StoredRun) -> dict[str, str]:
+def _facts(run: Run) -> dict[str, str]:
     manifest = run.manifest
     found: dict[str, set[str]] = defaultdict(set)
     for machine in run.machines:

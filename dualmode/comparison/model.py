@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from dualmode.runs.records import Note, Value
+from dualmode.runs.settings import Tool
 from dualmode.statistics import Interval
 
 Outcome = Literal[
@@ -24,10 +25,12 @@ Outcome = Literal[
     "same",
 ]
 """In the order in which a reader needs them."""
-Times = Literal["benchmark", "ncu", "nsys"]
+Times = Literal["benchmark"] | Tool
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 FAILING: tuple[Outcome, ...] = ("new-failure", "not-run", "slower")
+KERNEL = "kernel"
+"""The `what` of a difference whose two values are kernel names."""
 
 
 @dataclass(frozen=True)

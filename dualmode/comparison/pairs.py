@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dualmode.comparison.matching import Pair
 from dualmode.comparison.model import Outcome
-from dualmode.results.join import Row
+from dualmode.results.row import Row
 from dualmode.runs.records import CaseSpec
 
 Key = tuple[str, str]
@@ -58,8 +58,7 @@ def pair_rows(base: Sequence[Row], new: Sequence[Row], cases: Iterable[Pair]) ->
 def _by_case(rows: Sequence[Row]) -> defaultdict[str, dict[Key, Row]]:
     cases: defaultdict[str, dict[Key, Row]] = defaultdict(dict)
     for row in rows:
-        regime = row.measurement.regime if row.measurement and row.variant else ""
-        cases[row.spec.id].setdefault((row.variant, regime), row)
+        cases[row.spec.id].setdefault((row.variant, row.variant and (row.regime or "")), row)
     return cases
 
 

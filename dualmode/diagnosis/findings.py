@@ -1,13 +1,13 @@
 """Why a kernel takes the time it takes: ranked findings, and the counters behind them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from dualmode.diagnosis.hotspots import HotLine, SourcePage
 from dualmode.diagnosis.occupancy import Occupancy, describe_occupancy
-from dualmode.diagnosis.readings import first, known, scalar
+from dualmode.diagnosis.readings import Values, first, known, scalar
 from dualmode.diagnosis.rules import RULES, Bottleneck, Rule, Tier
 from dualmode.diagnosis.signals import SATURATED_PCT, Signals
 from dualmode.diagnosis.stalls import Stall
@@ -49,7 +49,6 @@ class RuleMessage:
     """One of ncu's own."""
 
     rule: str
-    severity: str
     message: str
     speedup_pct: float | None
 
@@ -58,7 +57,6 @@ class RuleMessage:
 class KernelDiagnosis:
     """`findings` is ranked and never empty. `missing_sections` would have let more of the rules run."""
 
-    kernel: str
     findings: tuple[Finding, ...]
     stalls: tuple[Stall, ...]
     occupancy: Occupancy | None
@@ -76,41 +74,52 @@ class KernelDiagnosis:
         return self.findings[0].headline
 
 
-def bottlenecks(export: Export) -> "pd.Series[str]":
-    """The first finding's code for each of `export.launches`."""
-    signals = Signals(export)
-    ranks = [np.full(len(export.launches), float(Tier.UNKNOWN)), *(rule.rank(signals) for rule in RULES)]
-    codes = np.array(["unknown", *(rule.code for rule in RULES)], object)
-    return pd.Series(codes[np.argmax(ranks, axis=0)], index=export.launches.index, name="bottleneck", dtype=str)
+class Diagnoser:
+    """Ranks the rules once, for all of an export's launches. A bottleneck and a diagnosis both read those ranks."""
+
+    def __init__(self, export: Export) -> None:
+        self._export = export
+
+    @cached_property
+    def signals(self) -> Signals:
+        return Signals(self._export)
+
+    @cached_property
+    def _ranks(self) -> Values:
+        """A row for "unknown", then one for each rule; a column for each launch."""
+        unknown = np.full(len(self._export.launches), float(Tier.UNKNOWN))
+        return np.array([unknown, *(rule.rank(self.signals) for rule in RULES)])
+
+    @property
+    def bottlenecks(self) -> Values:
+        """The first finding's code for each launch."""
+        codes = np.array(["unknown", *(rule.code for rule in RULES)], object)
+        return np.asarray(codes[self._ranks.argmax(axis=0)])
+
+    def diagnose(self, launch: int, declared_bytes: float | None = None) -> KernelDiagnosis:
+        """`launch` is a position in the export's launches; `declared_bytes` is what its case says that it must move."""
+        signals, source = Signals(self._export, launch), SourcePage(self._export, launch)
+        missing, ranks = _missing_sections(signals), self._ranks[:, launch]
+        findings = [_finding(rule, rank, signals, source, missing) for rank, rule in _worth_naming(ranks[1:].tolist())]
+        if not ranks.argmax():
+            findings.insert(0, _unknown(signals, missing))
+        return KernelDiagnosis(
+            findings=tuple(findings),
+            stalls=signals.stalls.records(),
+            occupancy=describe_occupancy(signals),
+            traffic=_levels(signals, declared_bytes),
+            hot_lines=source.hot_lines(),
+            rule_messages=_rule_messages(self._export, launch),
+            missing_sections=tuple(missing),
+        )
 
 
-def diagnose(export: Export, launch: int, declared_bytes: float | None = None) -> KernelDiagnosis:
-    """`launch` is a position in `export.launches`; `declared_bytes` is what the case says that it must move."""
-    kernel = str(export.launches["kernel"].iloc[launch])
-    signals, source = Signals(export, launch), SourcePage(export, launch)
-    missing = _missing_sections(signals)
-    ranked = _ranked_rules(signals)
-    findings = [_finding(rule, rank, signals, source, missing) for rank, rule in ranked]
-    if not ranked or ranked[0][0] < Tier.UNKNOWN:
-        findings.insert(0, _unknown(signals, missing))
-    return KernelDiagnosis(
-        kernel=kernel,
-        findings=tuple(findings),
-        stalls=signals.stalls.records(),
-        occupancy=describe_occupancy(signals),
-        traffic=_levels(signals, declared_bytes),
-        hot_lines=source.hot_lines(),
-        rule_messages=_rule_messages(export, launch),
-        missing_sections=tuple(missing),
-    )
-
-
-def _ranked_rules(s: Signals) -> list[tuple[float, Rule]]:
+def _worth_naming(ranks: list[float]) -> list[tuple[float, Rule]]:
     """The best rule of each code. After the busiest unit, another is worth naming only if it is saturated too."""
     kept: dict[Bottleneck, tuple[float, Rule]] = {}
-    for rank, rule in sorted(((float(rule.rank(s)), rule) for rule in RULES), key=lambda pair: -pair[0]):
+    for rank, rule in sorted(zip(ranks, RULES, strict=True), key=lambda pair: -pair[0]):
         second_limit = rule.tier == Tier.LIMIT and any(other.tier == Tier.LIMIT for _, other in kept.values())
-        if rank > 0 and not (second_limit and rule.strength(s) < SATURATED_PCT / 100):
+        if rank > 0 and not (second_limit and rank < Tier.LIMIT + SATURATED_PCT / 100):
             kept.setdefault(rule.code, (rank, rule))
     return list(kept.values())
 
@@ -190,8 +199,4 @@ def _levels(s: Signals, declared_bytes: float | None) -> tuple[Level, ...]:
 def _rule_messages(export: Export, launch: int) -> tuple[RuleMessage, ...]:
     """The largest estimated speed-up first."""
     rows = export.rules[export.rules["launch"] == launch].sort_values("speedup_pct", ascending=False, kind="stable")
-    columns = (rows[name] for name in ("rule", "severity", "message", "speedup_pct"))
-    return tuple(
-        RuleMessage(rule, severity, message, scalar(speedup_pct))
-        for rule, severity, message, speedup_pct in zip(*columns, strict=True)
-    )
+    return tuple(map(RuleMessage, rows["rule"], rows["message"], map(scalar, rows["speedup_pct"].to_numpy())))

@@ -27,11 +27,8 @@ class HotLine:
     file: str | None
     line: int | None
     text: str
-    samples: int
     share_pct: float
     stalls: tuple[tuple[str, float], ...]
-    excess_sectors: int
-    excess_wavefronts: int
 
     @property
     def location(self) -> str | None:
@@ -53,24 +50,13 @@ class SourcePage:
 
     def hot_lines(self) -> tuple[HotLine, ...]:
         samples = self._weights("samples")
-        sectors, wavefronts = self._weights("excess_sectors"), self._weights("excess_wavefronts")
         stalls = {name: self._column(reason.column) for name, reason in REASONS.items()}
         lines = []
         for row in np.argsort(-samples, kind="stable")[: min(_MOST_LINES, np.count_nonzero(samples))]:
             shares = [(name, float(100 * counts[row] / samples[row])) for name, counts in stalls.items() if counts[row]]
-            file, line = self._place(row)
-            lines.append(
-                HotLine(
-                    file=file,
-                    line=line,
-                    text=str(self._rows["text"].iloc[row]).strip(),
-                    samples=int(samples[row]),
-                    share_pct=float(100 * samples[row] / samples.sum()),
-                    stalls=tuple(sorted(shares, key=lambda share: -share[1])[:_MOST_STALLS]),
-                    excess_sectors=int(sectors[row]),
-                    excess_wavefronts=int(wavefronts[row]),
-                )
-            )
+            main = tuple(sorted(shares, key=lambda share: -share[1])[:_MOST_STALLS])
+            text, share_pct = str(self._rows["text"].iloc[row]).strip(), float(100 * samples[row] / samples.sum())
+            lines.append(HotLine(*self._place(row), text, share_pct, main))
         return tuple(lines)
 
     def locate(self, site: Site) -> str | None:

@@ -36,7 +36,6 @@ class Occupancy:
     limit: str | None
     blocks_per_sm: int | None
     block_limits: tuple[tuple[str, int], ...]
-    block_threads: float | None
     registers: float | None
     shared_bytes: float | None
     waves: float | None
@@ -76,7 +75,6 @@ def describe_occupancy(readings: Readings) -> Occupancy | None:
         limit=limit,
         blocks_per_sm=int(fewest) if limit else None,
         block_limits=tuple((name, int(blocks)) for name, blocks in limits.items() if known(blocks)),
-        block_threads=scalar(readings.block_threads),
         registers=scalar(readings.registers),
         shared_bytes=scalar(shared_bytes(readings)),
         waves=scalar(readings.waves),

@@ -101,13 +101,9 @@ class Readings:
         return self._shaped(spoke)
 
     @cached_property
-    def launches(self) -> Values:
-        return self._shaped(self._launches["launches"].to_numpy(float))
-
-    @cached_property
     def duration_ns(self) -> Values:
         """Of one launch."""
-        return ratio(self._shaped(self._launches["duration_ns"].to_numpy(float)), self.launches)
+        return ratio(*(self._shaped(self._launches[name].to_numpy(float)) for name in ("duration_ns", "launches")))
 
     @cached_property
     def blocks(self) -> Values:

@@ -7,16 +7,7 @@ are needed. The estimate serves to rank findings; it is NaN where the counters c
 
 import numpy as np
 
-from dualmode.diagnosis.readings import (
-    ACTIVE,
-    SECTOR_BYTES,
-    WARP_LANES,
-    Values,
-    first,
-    known,
-    largest,
-    ratio,
-)
+from dualmode.diagnosis.readings import ACTIVE, SECTOR_BYTES, WARP_LANES, Values, first, known, largest, ratio
 from dualmode.diagnosis.signals import Signals
 
 # Refresh, and the turn between reads and writes, keep DRAM near this share of its peak at best.

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dualmode.diagnosis.readings import NUMBER, Readings, Values, first, known, largest, ratio, scalar, total
+from dualmode.diagnosis.readings import NUMBER, Readings, Values, first, known, largest, ratio, total
 
 
 @dataclass(frozen=True)
@@ -87,13 +87,11 @@ _ENOUGH_SAMPLES = 100
 
 @dataclass(frozen=True)
 class Stall:
-    """`share_pct` is of all the cycles of resident warps; `cycles` is the wait for each instruction issued."""
+    """`share_pct` is of all the cycles of resident warps."""
 
     reason: str
     share_pct: float
-    cycles: float | None
     meaning: str
-    advice: str
 
 
 class Stalls:
@@ -125,22 +123,14 @@ class Stalls:
 
     def records(self) -> tuple[Stall, ...]:
         """For one launch: the reasons that occur, largest first."""
-        stalls = (
-            Stall(name, float(pct), scalar(pct / 100 * self._cycles), REASONS[name].meaning, REASONS[name].advice)
-            for name, pct in self.share_pct.items()
-            if pct > 0
-        )
+        stalls = (Stall(name, float(pct), REASONS[name].meaning) for name, pct in self.share_pct.items() if pct > 0)
         return tuple(sorted(stalls, key=lambda stall: -stall.share_pct))
-
-    @property
-    def _cycles(self) -> Values:
-        return self._readings.metric("smsp__average_warp_latency_per_inst_issued.ratio")
 
     def _counted_pct(self) -> dict[str, Values]:
         metric = self._readings.metric
         cycles = {name: metric(f"smsp__average_warps_issue_stalled_{name}_per_issue_active.ratio") for name in REASONS}
         # The issuing cycle itself, ncu's "selected", is 1.
-        whole = first(_sum_of_whole_set(cycles) + 1, self._cycles)
+        whole = first(_sum_of_whole_set(cycles) + 1, metric("smsp__average_warp_latency_per_inst_issued.ratio"))
         return {
             name: first(
                 100 * ratio(cycles[name], whole), metric(f"smsp__warp_issue_stalled_{name}_per_warp_active.pct")

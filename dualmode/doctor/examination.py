@@ -14,6 +14,7 @@ from dualmode.doctor.probes import FAILURE_MARK
 from dualmode.errors import DualmodeError
 from dualmode.exports.tools import find_tool
 from dualmode.profiling.session import ProfilerSession
+from dualmode.runs.methods import TOOLS
 from dualmode.runs.settings import ProfileSettings, Tool
 
 ProbeStatus = Literal["ok", "failed", "untried"]
@@ -51,7 +52,7 @@ def examine(settings: ProfileSettings, timeout_s: float) -> list[ProbeResult]:
         for name in ("gpu", "cupy"):
             broken = next((result.name for result in chain if result.status == "failed"), None)
             chain.append(_result(name, "untried", f"Mend {broken} first.") if broken else _probe(name, timeout_s))
-        profilers = [_profiler(tool, settings, chain[-1].status == "ok", timeout_s) for tool in ("ncu", "nsys")]
+        profilers = [_profiler(tool, settings, chain[-1].status == "ok", timeout_s) for tool in TOOLS]
         return [*chain, *beside, *profilers]
 
 
@@ -84,7 +85,7 @@ def _no_answer(timeout_s: float) -> str:
 def _profiler(tool: Tool, settings: ProfileSettings, has_gpu: bool, timeout_s: float) -> ProbeResult:
     try:
         found = find_tool(tool, settings)
-        if tool == "ncu" and not has_gpu:
+        if TOOLS[tool].has_counters and not has_gpu:
             status: ProbeStatus = "untried"
             detail = "No counter can be read without a GPU."
         else:
@@ -101,13 +102,13 @@ def _trial(tool: Tool, settings: ProfileSettings, has_gpu: bool, timeout_s: floa
     settings = replace(settings, metrics=(_COUNTER,), from_start=not has_gpu)
     with (
         tempfile.TemporaryDirectory(prefix="dualmode-") as folder,
-        ProfilerSession(tool, "counters" if tool == "ncu" else "trace", Path(folder), command, settings, "warm") as run,
+        ProfilerSession(tool, TOOLS[tool].purpose, Path(folder), command, settings, "warm") as run,
     ):
         if run.wait(timeout_s) is None:
             return "failed", _no_answer(timeout_s)
         record = run.finish()
     if run.failure is None:
-        return "ok", f"It read {_COUNTER} of a kernel." if tool == "ncu" else "Its report shows a kernel."
+        return "ok", f"It read {_COUNTER} of a kernel." if TOOLS[tool].has_counters else "Its report shows a kernel."
     if not has_gpu and record.report and run.failure.code == "nothing-traced":
         return "untried", "It writes a report, but no kernel can be traced without a GPU."
     if run.failure.code in ("no-kernels", "nothing-traced"):

@@ -13,19 +13,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dualmode.errors import DualmodeError, MachineError
-from dualmode.gpu import availability, open_gpu
 from dualmode.gpu.compile.toolkit import find_nvcc, nvcc_version
+from dualmode.gpu.opening import device_count, driver_cuda_version, open_gpu
 
 FAILURE_MARK = "dualmode probe failed: "
 
 
 def driver() -> str:
-    return "supports CUDA {}.{}".format(*availability.driver_cuda_version())
+    return "supports CUDA {}.{}".format(*driver_cuda_version())
 
 
 def gpu() -> str:
-    from dualmode.gpu import device_count
-
     return f"{device_count()} visible"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dualmode.errors import DualmodeError, MachineError, MeasurementError, UsageError
 
@@ -18,21 +19,19 @@ class Failure:
         return f"{self.cause} {self.cure}"
 
 
-@dataclass(frozen=True)
-class _Sign:
-    """`failure`'s cause and cure may name the groups of `pattern`."""
+class _Sign(NamedTuple):
+    """`cause` may name the groups of `pattern`."""
 
+    code: str
+    error: type[DualmodeError]
     pattern: str
-    failure: Failure
-
-
-def _sign(code: str, error: type[DualmodeError], pattern: str, cause: str, cure: str) -> _Sign:
-    return _Sign(pattern, Failure(code, cause, cure, error))
+    cause: str
+    cure: str
 
 
 # The first match wins, so a cause stands above its symptoms: a denied counter also ends in "No kernels were profiled".
 _SIGNS = (
-    _sign(
+    _Sign(
         "counters-busy",
         MachineError,
         r"driver resource was unavailable or the user does not have permission",
@@ -40,7 +39,7 @@ _SIGNS = (
         "Have DCGM paused with `dcgmi profile --pause`, or the counters opened to all users on the host "
         "(NVreg_RestrictProfilingToAdminUsers=0). `--tool nsys` needs neither.",
     ),
-    _sign(
+    _Sign(
         "counters-denied",
         MachineError,
         r"ERR_NVGPUCTRPERM",
@@ -49,21 +48,21 @@ _SIGNS = (
         "NVreg_RestrictProfilingToAdminUsers=0, or gives the container CAP_SYS_ADMIN. "
         "`--tool nsys` needs no such permission.",
     ),
-    _sign(
+    _Sign(
         "counters-busy",
         MachineError,
         r"driver resource was unavailable|^==ERROR==.*\b(?:DCGM|ResourceUnavailable)",
         "Another tool holds the GPU's performance counters, usually DCGM.",
         "Have it paused with `dcgmi profile --pause` and resumed afterwards, or use `--tool nsys`.",
     ),
-    _sign(
+    _Sign(
         "mps",
         MachineError,
         r"^==ERROR==.*(?:Multi-Process Server|\bMPS\b)",
         "ncu cannot profile here while the Multi-Process Server (MPS) is enabled.",
         "Use a GPU without MPS, have it stopped with `echo quit | nvidia-cuda-mps-control`, or use `--tool nsys`.",
     ),
-    _sign(
+    _Sign(
         "driver-mismatch",
         MachineError,
         r"^==ERROR==.*(?:driver is not compatible|[Ii]ncompatible (?:CUDA )?driver|driver.*too old"
@@ -71,28 +70,28 @@ _SIGNS = (
         "This version of ncu does not work with the installed driver.",
         "Use the Nsight Compute of the CUDA version that `nvidia-smi` shows, or update the driver.",
     ),
-    _sign(
+    _Sign(
         "no-driver",
         MachineError,
         r"^==ERROR==.*(?:[Ff]ailed to connect to the CUDA driver|Failed to load the driver|Driver could not be loaded)",
         "ncu could not reach the CUDA driver.",
         "Check that `nvidia-smi` works, and that no stub libcuda.so is on LD_LIBRARY_PATH.",
     ),
-    _sign(
+    _Sign(
         "gpu-unsupported",
         MachineError,
         r"ERR_NVGPU\b|^==ERROR==.*Profiling is not supported on device \d+\.",
         "This version of ncu does not support this GPU.",
         "`ncu --list-chips` shows those it does. Use a version that lists it, or `--tool nsys`.",
     ),
-    _sign(
+    _Sign(
         "lock-file",
         MachineError,
         r"^==ERROR==.*(?:InterprocessLockFailed|nsight-compute-lock|Failed to open(?:/create)? lock)",
         "ncu could not take its lock file, nsight-compute-lock in the temporary folder.",
         "It usually belongs to another user: set TMPDIR to a folder of your own.",
     ),
-    _sign(
+    _Sign(
         "report-too-new",
         MachineError,
         r"(?i:report.{0,120}(?:created|generated) (?:with|by|in) (?:a )?(?:newer|more recent)"
@@ -100,28 +99,28 @@ _SIGNS = (
         "The report comes from a newer Nsight than the installed one.",
         "Install that version, or export CSV where the report was made.",
     ),
-    _sign(
+    _Sign(
         "unknown-section",
         UsageError,
         r"Option '--section (?P<name>[^'\n]*)' did not match any section",
         "ncu has no section named {name!r}.",
         "`ncu --list-sections` lists them; ncu itself takes one name for each --section.",
     ),
-    _sign(
+    _Sign(
         "unknown-set",
         UsageError,
         r"Option '--set (?P<name>[^'\n]*)' did not match|^==WARNING== No metrics to collect found in sections",
         "ncu found no metrics to collect in the chosen set or sections.",
         "`ncu --list-sets` and `ncu --list-sections` list the names.",
     ),
-    _sign(
+    _Sign(
         "unknown-metric",
         UsageError,
         r"(?:Failed to find metric|Invalid metric(?: name)?:?)\s+(?:regex:\^?)?(?P<name>\S+)",
         "ncu does not know the metric {name} on this GPU.",
         "`ncu --query-metrics` lists the names; most need a suffix such as .sum.",
     ),
-    _sign(
+    _Sign(
         "bad-option",
         UsageError,
         r"^(?:==ERROR== )?(?P<text>unrecogni[sz]ed option .*?|the argument .* for option .* is invalid)"
@@ -129,7 +128,7 @@ _SIGNS = (
         "The profiler rejected its arguments: {text}.",
         "Its --help lists those that this version takes.",
     ),
-    _sign(
+    _Sign(
         "bad-option",
         UsageError,
         r"^(?:==ERROR== )?(?P<text>Invalid regex provided[^.\n]*|Option \S+ is not supported during [^.\n]*"
@@ -137,35 +136,35 @@ _SIGNS = (
         "The profiler rejected its arguments: {text}.",
         "Its --help lists those that this version takes.",
     ),
-    _sign(
+    _Sign(
         "program-not-found",
         UsageError,
         r"^==ERROR== '?(?P<name>.*?)'? does not exist or is not an executable",
         "The program {name} does not exist or is not executable.",
         "Give its path, such as ./app.",
     ),
-    _sign(
+    _Sign(
         "replay-memory",
         MachineError,
         r"^==ERROR==.*(?:Failed to (?:save|restore|allocate).*memory|[Oo]ut ?[Oo]f ?[Mm]emory)",
         "ncu ran out of memory to save and restore the kernel's data between passes.",
         "Profile a smaller problem, collect fewer metrics, or use application replay.",
     ),
-    _sign(
+    _Sign(
         "launch-failed",
         MeasurementError,
         r"^==ERROR==.*LaunchFailed",
         "A kernel failed while ncu replayed it (LaunchFailed), so its counters are missing.",
         "Run the program under compute-sanitizer. If it is sound, try application replay or fewer metrics.",
     ),
-    _sign(
+    _Sign(
         "program-failed",
         MeasurementError,
         r"The application returned an error code \((?P<status>-?\d+)\)",
         "The profiled program failed with exit status {status}.",
         "Its own output says why; make it run without the profiler first.",
     ),
-    _sign(
+    _Sign(
         "nsys-importer",
         MachineError,
         r"Importer error status|skipping importation of the QDSTRM|Importation failed",
@@ -173,28 +172,28 @@ _SIGNS = (
         "A library is usually missing, most often libdw.so.1 (package libdw1 or elfutils-libs): "
         "`ldd` on nsys's QdstrmImporter names it.",
     ),
-    _sign(
+    _Sign(
         "profiler-error",
         MeasurementError,
         r"^==ERROR== *(?P<text>.*?)\.?\s*$",
         "ncu reported: {text}.",
         "Make sure that the program runs without the profiler, then try fewer metrics or another replay mode.",
     ),
-    _sign(
+    _Sign(
         "filter-matched-nothing",
         MeasurementError,
         r"No kernels were profiled[\s\S]*?^Available Kernels:\s*\n(?P<kernels>(?:\d+\. .*\n?){1,12})",
         "No kernels were profiled: the kernel filter matched none of those that ran ({kernels}).",
         "Give one of these names, or a regular expression that matches one, and skip fewer launches.",
     ),
-    _sign(
+    _Sign(
         "no-kernels",
         MeasurementError,
         r"No kernels were profiled",
         "No kernels were profiled: the program launched none, never called cudaProfilerStart, or a filter left none.",
         "Use --from-start if it does not start the profiler itself, and check the launch skip and the filters.",
     ),
-    _sign(
+    _Sign(
         "nothing-traced",
         MeasurementError,
         r"does not contain (?:CUDA kernel|GPU trace|CUDA trace) data|^No reports were generated",
@@ -210,8 +209,7 @@ def recognise(log: str) -> Failure | None:
     for sign in _SIGNS:
         if match := re.search(sign.pattern, log, re.MULTILINE):
             found = {name: _one_line(text or "") for name, text in match.groupdict().items()}
-            failure = sign.failure
-            return Failure(failure.code, failure.cause.format(**found), failure.cure, failure.error)
+            return Failure(sign.code, sign.cause.format(**found), sign.cure, sign.error)
     return None
 
 

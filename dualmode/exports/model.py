@@ -1,6 +1,6 @@
 """What an Nsight export holds, as tidy frames in base units: ns, bytes, hertz, percent. Missing is NaN, never 0."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dualmode.runs.settings import Tool
+from dualmode.text.phrases import shared_length
 
 DecimalMark = Literal["point", "comma"]
 
@@ -25,7 +26,6 @@ LAUNCHES: Columns = {
     "grid": None,  # (x, y, z)
     "block": None,
     "device": None,  # "NVIDIA H200 (0)", or "0" where the export does not name it
-    "compute_capability": None,  # "9.0"
     "correlation_id": NAN,
     "ranges": (),  # the enclosing NVTX ranges, outermost first: "domain:name", or "name" in the default domain
     "process": NAN,
@@ -120,3 +120,9 @@ class Export:
     def __post_init__(self) -> None:
         if self.metrics.columns.empty:
             object.__setattr__(self, "metrics", pd.DataFrame(index=self.launches.index))
+
+
+def nearest_first(candidates: Sequence[Export], page: Export) -> list[int]:
+    """Where the content fits several profiles, the page goes to the one whose path is most like its own."""
+    shared = [shared_length(str(candidate.path), str(page.path)) for candidate in candidates]
+    return sorted(range(len(candidates)), key=lambda at: (shared[at], at), reverse=True)

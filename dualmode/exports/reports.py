@@ -4,25 +4,29 @@ import lzma
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from dualmode import processes
 from dualmode.errors import DualmodeError, MachineError, UsageError
-from dualmode.exports import failures, pages
+from dualmode.exports import failures
 from dualmode.exports.nsys.database import write_timeline
 from dualmode.exports.tools import FoundTool, find_tool
-from dualmode.profiling.arguments import REPORT_SUFFIXES
+from dualmode.runs.methods import TOOLS
 from dualmode.runs.settings import ProfileSettings, Tool
 
-_ALL_PAGES = tuple(pages.NCU_PAGES)
+_NCU_CSV = ("--csv", "--print-units", "base")
+NCU_PAGES = {
+    "raw": (*_NCU_CSV, "--page", "raw"),  # every metric, and the NVTX columns
+    "details": (*_NCU_CSV, "--page", "details"),  # the rule messages
+    "source": (*_NCU_CSV, "--page", "source", "--print-source", "cuda,sass"),  # "cuda" alone has no counters
+}
 
 
 def report_tool(path: Path) -> Tool | None:
     """The tool whose report this is by its name, which may end in .xz."""
     name = path.name.lower().removesuffix(".xz")
-    return next((tool for tool, suffix in REPORT_SUFFIXES.items() if name.endswith(suffix)), None)
+    return next((tool for tool, traits in TOOLS.items() if name.endswith(traits.suffix)), None)
 
 
 def export_report(report: Path, folder: Path, settings: ProfileSettings) -> list[Path]:
@@ -39,21 +43,18 @@ def export_report(report: Path, folder: Path, settings: ProfileSettings) -> list
     )
 
 
-def export_with(found: FoundTool, report: Path, folder: Path, ncu_pages: Sequence[str] = _ALL_PAGES) -> list[Path]:
-    """A trace without GPU work gives no file."""
+def export_with(found: FoundTool, report: Path, folder: Path, counters_only: bool = False) -> list[Path]:
+    """A trace without GPU work gives no file. `counters_only` leaves out the rule messages and the source."""
     tool = report_tool(report)
     assert tool is not None
-    stem = report.name[: report.name.lower().rindex(REPORT_SUFFIXES[tool])]
+    stem = report.name[: report.name.lower().rindex(TOOLS[tool].suffix)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # nsys's database holds the environment of the traced process, so it must not be left in a run folder.
         with tempfile.TemporaryDirectory(prefix="dualmode-") as name:
             scratch = Path(name)
-            plain = _plain(report, scratch / f"report{REPORT_SUFFIXES[tool]}")
-            if tool == "ncu":
-                written = _export_pages(found, report, plain, ncu_pages)
-            else:
-                written = _export_timeline(found, report, plain)
+            plain = _plain(report, scratch / f"report{TOOLS[tool].suffix}")
+            written = _EXPORTERS[tool](found, report, plain, counters_only)
             return [Path(shutil.move(path, folder / f"{stem}.{path.name}")) for path in written]
     except OSError as error:
         raise MachineError(f"Cannot export {report}: {error}.") from error
@@ -72,14 +73,14 @@ def _plain(report: Path, plain: Path) -> Path:
     return plain
 
 
-def _export_pages(found: FoundTool, report: Path, plain: Path, names: Sequence[str]) -> list[Path]:
+def _export_pages(found: FoundTool, report: Path, plain: Path, counters_only: bool) -> list[Path]:
     """All pages at once, since each import spends seconds on one core."""
-    files = {name: plain.with_name(f"{name}.csv") for name in names}
+    files = {name: plain.with_name(f"{name}.csv") for name in (["raw"] if counters_only else NCU_PAGES)}
     with ExitStack() as stack:
         imports = {
             name: stack.enter_context(
                 processes.Child(
-                    [str(found.path), "--import", str(plain), *pages.NCU_PAGES[name]],
+                    [str(found.path), "--import", str(plain), *NCU_PAGES[name]],
                     _c_locale(),
                     file,
                     file.with_suffix(".log"),
@@ -88,7 +89,7 @@ def _export_pages(found: FoundTool, report: Path, plain: Path, names: Sequence[s
             for name, file in files.items()
         }
         statuses = {name: child.wait() for name, child in imports.items()}
-    if "source" in files and (statuses["source"] != 0 or not pages.drop_instructions(files["source"])):
+    if "source" in files and (statuses["source"] != 0 or not drop_instructions(files["source"])):
         del files["source"]
     for name, file in files.items():
         if statuses[name] != 0:
@@ -96,13 +97,25 @@ def _export_pages(found: FoundTool, report: Path, plain: Path, names: Sequence[s
     return list(files.values())
 
 
-def _export_timeline(found: FoundTool, report: Path, plain: Path) -> list[Path]:
+def drop_instructions(source_page: Path) -> bool:
+    """Keep only the CUDA lines of the page, about 2% of it. Returns whether it has any."""
+    with source_page.open("rb") as page:
+        kept = [line for line in page if not line.startswith((b'"","",', b'"0x'))]
+    source_page.write_bytes(b"".join(kept))
+    return any(line[1:2].isdigit() for line in kept)
+
+
+def _export_timeline(found: FoundTool, report: Path, plain: Path, counters_only: bool) -> list[Path]:
+    """From nsys's database. `nsys stats` matches a launch to a range only within one thread, and rounds sizes."""
     database, timeline = plain.with_suffix(".sqlite"), plain.with_name("timeline.csv")
-    command = [str(found.path), *pages.NSYS_EXPORT, "--output", str(database), str(plain)]
+    command = [str(found.path), "export", "--type", "sqlite", "--output", str(database), str(plain)]
     done = processes.run(command, None, _c_locale())
     if done.status != 0 or not database.exists():
         raise _refusal(found, report, done.stdout + done.stderr)
     return [timeline] if write_timeline(database, timeline) else []
+
+
+_EXPORTERS = {"ncu": _export_pages, "nsys": _export_timeline}
 
 
 def _c_locale() -> dict[str, str]:

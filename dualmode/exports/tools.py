@@ -9,9 +9,8 @@ from pathlib import Path
 
 from dualmode import processes
 from dualmode.errors import MachineError
+from dualmode.runs.methods import TOOLS
 from dualmode.runs.settings import ProfileSettings, Tool
-
-PRODUCTS: dict[Tool, str] = {"ncu": "Nsight Compute", "nsys": "Nsight Systems"}
 
 _VERSION_LIMIT_S = 20.0
 
@@ -49,7 +48,7 @@ class FoundTool:
 
 def find_tool(tool: Tool, settings: ProfileSettings) -> FoundTool:
     """The one that the settings name, or else the first on PATH, under CUDA_HOME, in conda or in a usual folder."""
-    chosen = settings.ncu_path if tool == "ncu" else settings.nsys_path
+    chosen = getattr(settings, f"{tool}_path")
     passed_over: list[str] = []
     seen = set()
     for path in _chosen(tool, Path(chosen).expanduser()) if chosen else _candidates(tool, settings):
@@ -58,10 +57,10 @@ def find_tool(tool: Tool, settings: ProfileSettings) -> FoundTool:
         seen.add(path.resolve())
         answer = processes.run([str(path.absolute()), "--version"], _VERSION_LIMIT_S)
         text = (answer.stdout + answer.stderr).strip()
-        if match := re.search(rf"{PRODUCTS[tool]}.*?[Vv]ersion (\d+(?:\.\d+)+)", text, re.DOTALL):
+        if match := re.search(rf"{TOOLS[tool].product}.*?[Vv]ersion (\d+(?:\.\d+)+)", text, re.DOTALL):
             return FoundTool(path.absolute(), match[1], tuple(passed_over))
         said = f"answers --version with {text.splitlines()[-1][:200]!r}" if text else "does not answer --version"
-        passed_over.append(f"{path} is not a working {PRODUCTS[tool]}: it {said}.")
+        passed_over.append(f"{path} is not a working {TOOLS[tool].product}: it {said}.")
     raise MachineError(" ".join([_absence(tool, chosen), *passed_over, _cure(tool)]))
 
 
@@ -72,8 +71,10 @@ def numbers_in(path: Path) -> list[int]:
 
 def _absence(tool: Tool, chosen: str | None) -> str:
     if chosen:
-        return f"There is no {PRODUCTS[tool]} at {chosen}."
-    return f"{PRODUCTS[tool]} ({tool}) is not on PATH, under CUDA_HOME, in a conda environment or in a usual folder."
+        return f"There is no {TOOLS[tool].product} at {chosen}."
+    return (
+        f"{TOOLS[tool].product} ({tool}) is not on PATH, under CUDA_HOME, in a conda environment or in a usual folder."
+    )
 
 
 def _cure(tool: Tool) -> str:

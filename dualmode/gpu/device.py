@@ -1,10 +1,14 @@
 """The protocol's GPU, on CUDA."""
 
+import ctypes
 import gc
+import os
+import platform
 import socket
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import cupy
 import msgspec
@@ -13,18 +17,17 @@ import nvtx
 from dualmode.gpu.arrays.libraries import active_torch, made_current
 from dualmode.gpu.arrays.operations import CudaArrays
 from dualmode.gpu.compile import load_cu
-from dualmode.gpu.driver import call, cu, read_device
+from dualmode.gpu.driver import CudaError, call, cu, read_device
 from dualmode.gpu.nvml import Nvml
 from dualmode.gpu.timers.clock import spinning_clock_mhz
 from dualmode.gpu.timers.events import Timers
 from dualmode.gpu.timers.spare_context import SpareContext
-from dualmode.gpu.versions import software_versions
 from dualmode.runs.names import NVTX_DOMAIN
 from dualmode.runs.records import Machine
 
 
 class CudaGpu:
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, cuda_version: tuple[int, int]) -> None:
         self._index = index
         # A blocking stream: work on the default stream is then ordered with its events, and breaks a capture loudly.
         self._stream = cupy.cuda.Stream(non_blocking=False)
@@ -32,6 +35,7 @@ class CudaGpu:
         nvml = Nvml(device.uuid)
         self.device = msgspec.structs.replace(device, power_limit_w=nvml.power_limit_w())
         self._driver = {"driver": version} if (version := nvml.driver_version()) else {}
+        self._driver["cuda"] = "{}.{}".format(*cuda_version)
         self._kernels = load_cu("timers/timing.cu")
         with self._stream:
             timers = Timers(self._stream, self._kernels)
@@ -41,7 +45,7 @@ class CudaGpu:
         self.switch_context = SpareContext(index).visit
 
     def machine(self) -> Machine:
-        return Machine(host=socket.gethostname(), device=self.device, versions=self._driver | software_versions())
+        return Machine(host=socket.gethostname(), device=self.device, versions=self._driver | _software_versions())
 
     def free_bytes(self) -> int:
         return int(cupy.cuda.runtime.memGetInfo()[0])
@@ -59,7 +63,7 @@ class CudaGpu:
         cupy.cuda.runtime.deviceSynchronize()
 
     def release(self) -> None:
-        if not self.healthy():
+        if self.fault():
             return
         if self.free_bytes() < self.device.memory_bytes * 0.75:
             gc.collect()  # for arrays in reference cycles; it takes tens of milliseconds, so only when it matters
@@ -67,8 +71,12 @@ class CudaGpu:
         if torch := active_torch():
             torch.cuda.empty_cache()
 
-    def healthy(self) -> bool:
-        return bool(cu.cuCtxSynchronize()[0] == cu.CUresult.CUDA_SUCCESS)
+    def fault(self) -> str | None:
+        try:
+            call(cu.cuCtxSynchronize)
+        except CudaError as error:
+            return str(error)
+        return None
 
     def launch_empty(self) -> None:
         self._kernels.dualmode_empty((1,), (1,), ())
@@ -94,3 +102,18 @@ class CudaGpu:
 
     def rest(self, seconds: float) -> None:
         time.sleep(seconds)
+
+
+def _software_versions() -> dict[str, str]:
+    """Libraries count once they are loaded, since those are the ones that ran."""
+    versions = {"python": platform.python_version()}
+    versions |= {
+        name: str(sys.modules[name].__version__) for name in ("cupy", "torch", "triton") if sys.modules.get(name)
+    }
+    for major in (13, 12):
+        with suppress(OSError):
+            cublas = ctypes.CDLL(f"libcublas.so.{major}", mode=os.RTLD_NOLOAD)
+            parts = [ctypes.c_int() for _ in range(3)]
+            if not any(cublas.cublasGetProperty(index, ctypes.byref(part)) for index, part in enumerate(parts)):
+                versions.setdefault("cublas", ".".join(str(part.value) for part in parts))
+    return versions

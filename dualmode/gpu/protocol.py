@@ -1,12 +1,12 @@
-"""The seam between deciding and doing: all that `bench`, `profile` and `workload` may ask of a GPU."""
+"""The seam between deciding and doing: all that `timing`, `checking`, `profiling` and `workloads` may ask of a GPU."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dualmode.dtypes import DType
+from dualmode.gpu.layout import Layout
 from dualmode.runs.records import Device, Machine, Telemetry
 from dualmode.runs.settings import Fill, Timer
 
@@ -20,39 +20,6 @@ ALIGNMENT = 512
 
 class TimerRefusedError(Exception):
     """This timer cannot time this callable; the message says why. Another timer may."""
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where an array's elements lie. Strides are in bytes; `dtype` is None for a type that dualmode cannot read."""
-
-    address: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    itemsize: int
-    dtype: DType | None
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def span(self) -> tuple[int, int]:
-        """The first address that the array touches, and the one after its last."""
-        if not self.size:
-            return self.address, self.address
-        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
-        low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        return self.address + low, self.address + high + self.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        """Distinct bytes: a broadcast element counts once."""
-        start, end = self.span
-        return min(self.size * self.itemsize, end - start)
-
-    def overlaps(self, other: "Layout") -> bool:
-        return self.span[0] < other.span[1] and other.span[0] < self.span[1]
 
 
 @dataclass(frozen=True)
@@ -170,8 +137,8 @@ class Gpu(Protocol):
     def release(self) -> None:
         """Gives cached memory back to the driver."""
 
-    def healthy(self) -> bool:
-        """False once a fault has spoilt the context, which only a new process mends."""
+    def fault(self) -> str | None:
+        """The driver's name for the fault that has spoilt the context, if one has. Only a new process mends that."""
 
     def record(self, launch: Enqueue, launches: int, timer: Timer) -> AbstractContextManager[Block]:
         """A block of `launches` calls. Raises TimerRefusedError, here or from `time`, and never waits without limit."""

@@ -33,13 +33,12 @@ def peak_bandwidth(device: Device) -> float | None:
 
 @dataclass(frozen=True)
 class Roofline:
-    """A share is None where its roof does not apply. `intensity` is in FLOP a byte."""
+    """A share is None where its roof does not apply."""
 
     peak_pct: float
     bound: Literal["compute", "memory"]
     compute_pct: float | None
     memory_pct: float | None
-    intensity: float | None
 
     @property
     def description(self) -> str:
@@ -65,11 +64,10 @@ def roofline(
     if (work.flops and compute_pct is None) or (work.bytes and dram_pct is None):
         return None
     memory_pct = dram_pct if cache == "cold" else None
-    intensity = work.flops / work.bytes if work.flops is not None and work.bytes else None
     if compute_pct is not None and compute_pct >= (dram_pct or 0):
-        return Roofline(compute_pct, "compute", compute_pct, memory_pct, intensity)
+        return Roofline(compute_pct, "compute", compute_pct, memory_pct)
     if memory_pct is not None:
-        return Roofline(memory_pct, "memory", compute_pct, memory_pct, intensity)
+        return Roofline(memory_pct, "memory", compute_pct, memory_pct)
     return None
 
 

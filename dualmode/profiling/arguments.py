@@ -1,13 +1,15 @@
 """The command lines of ncu and nsys. Both reject an option that is given twice, and accept any unique abbreviation."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from dualmode import processes
 from dualmode.errors import UsageError
+from dualmode.runs.methods import TOOLS
 from dualmode.runs.records import Purpose
 from dualmode.runs.settings import CacheChoice, ProfileSettings, Tool
 
-REPORT_SUFFIXES: dict[Tool, str] = {"ncu": ".ncu-rep", "nsys": ".nsys-rep"}
 NCU_LOG = "ncu.log"
 
 MAX_CAPTURE_RANGES = 32
@@ -15,7 +17,8 @@ MAX_CAPTURE_RANGES = 32
 
 _DURATION = "gpu__time_duration.sum"
 # These fit in one pass. A second pass would find the cache as the first had left it.
-_CACHE_METRICS = ("dram__bytes_read.sum", "dram__bytes_write.sum", _DURATION)
+# RTX 50 has op_ in the names, and a card that shares its memory with the CPU has neither counter.
+_CACHE_METRICS = r"regex:^(dram__bytes_(op_)?(read|write)|gpu__time_duration)\.sum$"
 
 _SHORT: dict[Tool, dict[str, str]] = {
     "ncu": {"-o": "--export", "-i": "--import", "-k": "--kernel-name", "-c": "--launch-count", "-s": "--launch-skip"},
@@ -37,14 +40,27 @@ _RESERVED: dict[Tool, dict[str, str]] = {
 Options = dict[str, str | None]
 
 
-def ncu_arguments(purpose: Purpose, folder: Path, settings: ProfileSettings, cache: CacheChoice) -> list[str]:
+@dataclass(frozen=True)
+class ProfilerJob:
+    """`own_program` is for a user's program, not a worker. `program` is the profiler itself."""
+
+    program: Path
+    purpose: Purpose
+    folder: Path
+    settings: ProfileSettings
+    cache: CacheChoice
+    own_program: bool = False
+
+
+def ncu_arguments(job: ProfilerJob) -> list[str]:
+    folder, settings = job.folder, job.settings
     options: Options = {"--nvtx": None, "--target-processes": "all"}
     extra: list[str] = []
-    if purpose == "cache":
-        options |= {"--profile-from-start": "off", "--cache-control": "none", "--metrics": ",".join(_CACHE_METRICS)}
+    if job.purpose == "cache":
+        options |= {"--profile-from-start": "off", "--cache-control": "none", "--metrics": _CACHE_METRICS}
     else:
         extra = [f"--section={name}" for name in settings.sections] + passed_through("ncu", settings.ncu_args)
-        options |= _collection(settings, cache, extra)
+        options |= _collection(settings, job.cache, extra)
     # The clock option comes first: were it to follow a stray word of the user's, ncu would hand it to "the program".
     fixed = ["--clock-control", "none", "--log-file", str(folder / NCU_LOG), "--export", _report_pattern("ncu", folder)]
     for name, value in _not_overridden("ncu", options, extra).items():
@@ -72,18 +88,17 @@ def _collection(settings: ProfileSettings, cache: CacheChoice, extra: Sequence[s
     return {name: str(value) for name, value in options.items() if value}
 
 
-def nsys_arguments(folder: Path, settings: ProfileSettings, own_program: bool, can_discard: bool) -> list[str]:
-    """`can_discard` says whether this nsys can leave the process's environment out of the report."""
+def nsys_arguments(job: ProfilerJob) -> list[str]:
     options: Options = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none", "--cuda-graph-trace": "node"}
-    if not settings.from_start:
+    if not job.settings.from_start:
         # By default nsys kills the program at the first cudaProfilerStop. A worker's cases are told apart by their NVTX
         # ranges, so they can share one report; a user's program gets a report a range, and nothing from between them.
-        end = f"repeat:{MAX_CAPTURE_RANGES}" if own_program else "none"
+        end = f"repeat:{MAX_CAPTURE_RANGES}" if job.own_program else "none"
         options |= {"--capture-range": "cudaProfilerApi", "--capture-range-end": end}
-    if can_discard:
+    if "--discard-environment" in processes.run([str(job.program), "profile", "--help"], 20).stdout:
         options["--discard-environment"] = "true"
-    extra = passed_through("nsys", settings.nsys_args)
-    ours = {"--output": _report_pattern("nsys", folder), **_not_overridden("nsys", options, extra)}
+    extra = passed_through("nsys", job.settings.nsys_args)
+    ours = {"--output": _report_pattern("nsys", job.folder), **_not_overridden("nsys", options, extra)}
     return ["profile", *(f"{name}={value}" for name, value in ours.items()), *extra]
 
 
@@ -126,4 +141,4 @@ def _given(tool: Tool, arguments: Sequence[str], names: Sequence[str]) -> set[st
 
 def _report_pattern(tool: Tool, folder: Path) -> str:
     """Both tools expand %p, %h and others in this name."""
-    return str(folder / f"profile{REPORT_SUFFIXES[tool]}").replace("%", "%%")
+    return str(folder / f"profile{TOOLS[tool].suffix}").replace("%", "%%")

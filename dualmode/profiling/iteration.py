@@ -6,10 +6,9 @@ from dualmode.gpu.protocol import Gpu
 from dualmode.runs.names import range_name
 from dualmode.runs.records import CacheState, CaseSpec, Note, ProfiledCase, Status
 from dualmode.runs.settings import BenchSettings
-from dualmode.workloads.buffers.operands import Operands, work_of
+from dualmode.workloads.buffers.operands import Operands, build_case, work_of
 from dualmode.workloads.buffers.rotating_call import RotatingCall
 from dualmode.workloads.buffers.rotation import plan_for
-from dualmode.workloads.building import build_case
 from dualmode.workloads.case import Case, Function
 from dualmode.workloads.failure import failure_note
 
@@ -28,20 +27,20 @@ def profile_case(
     try:
         case, operands, _ = build_case(gpu, build, settings)
     except (Exception, SystemExit) as error:
-        status, note = failure_note(error)
+        status, note = failure_note(error, gpu)
         return ProfiledCase(spec=spec, status=status, notes=(note,))
 
     ranges: dict[str, str] = {}
     ended: list[tuple[Status, Note]] = []
     cache: CacheState | None = None
     for variant, function in case.variants.items():
-        if (variants is None or variant in variants) and gpu.healthy():
+        if (variants is None or variant in variants) and not gpu.fault():
             try:
                 with gpu.activate():
                     cache = _iterate(gpu, function, operands, settings, copies, range_name(spec, variant))
                 ranges[variant] = range_name(spec, variant)
             except (Exception, SystemExit) as error:
-                status, note = failure_note(error)
+                status, note = failure_note(error, gpu)
                 prefix = f"{variant}: " if len(case.variants) > 1 else ""
                 ended.append((status, Note(note.code, prefix + note.evidence, note.advice, note.level)))
     failed = any(status == "failed" for status, _ in ended)

@@ -10,12 +10,18 @@ from dualmode import processes
 from dualmode.errors import MeasurementError
 from dualmode.exports import failures
 from dualmode.exports.failures import Failure
-from dualmode.runs.settings import ProfileSettings, Tool
+from dualmode.profiling.arguments import ProfilerJob
+from dualmode.runs.methods import TOOLS
+from dualmode.runs.settings import Tool
 
 _STDERR_LINES = 15
 _SHELL_SIGNAL_BASE = 128
 _NCU_MESSAGE = re.compile(r"^==(?:ERROR|WARNING)==.*|^Available Kernels:(?:\n\d+\. .*)+", re.MULTILINE)
 
+_NOTHING: dict[Tool, tuple[str, str, str]] = {
+    "ncu": ("no-kernels", "No kernels were profiled", "launched no kernel"),
+    "nsys": ("nothing-traced", "Nothing was traced", "put no work on the GPU"),
+}
 INTERRUPTED = Failure(
     "interrupted", "The program was interrupted, so later launches are missing.", "", MeasurementError
 )
@@ -48,10 +54,8 @@ def timed_out(tool: Tool, log: str, limit_s: float) -> Failure:
     )
 
 
-def run_failure(logs: ProfilerLogs, nsys: Path, folder: Path) -> Failure | None:
+def ncu_failure(logs: ProfilerLogs, job: ProfilerJob) -> Failure | None:
     """A failure of the profiler or of the program. It comes before any complaint that nothing was recorded."""
-    if logs.tool == "nsys":
-        return _nsys_failure(logs, nsys, folder)
     # Before ncu has opened its log, and from inside the program, it writes to the program's streams.
     strays = _NCU_MESSAGE.findall(f"{logs.stdout}\n{logs.stderr}")
     failure = failures.recognise("\n".join([logs.log, *strays]))
@@ -62,9 +66,9 @@ def run_failure(logs: ProfilerLogs, nsys: Path, folder: Path) -> Failure | None:
     return _crash(logs) if logs.status else None
 
 
-def _nsys_failure(logs: ProfilerLogs, nsys: Path, folder: Path) -> Failure | None:
-    if any(folder.glob("*.qdstrm")) and not any(folder.glob("*.nsys-rep")):
-        return _importer_failure(nsys)
+def nsys_failure(logs: ProfilerLogs, job: ProfilerJob) -> Failure | None:
+    if any(job.folder.glob("*.qdstrm")) and not any(job.folder.glob("*.nsys-rep")):
+        return _importer_failure(job.program)
     if not logs.status:
         return None
     if "Generated:" not in logs.stdout:
@@ -89,27 +93,24 @@ def _with_stderr(failure: Failure, logs: ProfilerLogs) -> Failure:
     return replace(failure, cause="\n    ".join([f"{failure.cause} Its stderr ends:", *lines]))
 
 
-def nothing_recorded(tool: Tool, settings: ProfileSettings, own_program: bool, has_report: bool) -> Failure:
+def nothing_recorded(tool: Tool, job: ProfilerJob, has_report: bool) -> Failure:
     """Neither tool says why it recorded nothing, so this names only the causes that the settings leave open."""
-    code, head = (
-        ("no-kernels", "No kernels were profiled") if tool == "ncu" else ("nothing-traced", "Nothing was traced")
-    )
+    (code, head, work), settings = _NOTHING[tool], job.settings
     causes, cures = [], []
-    if own_program and not settings.from_start and not has_report:
+    if job.own_program and not settings.from_start and not has_report:
         causes.append("never called cudaProfilerStart")
         cures.append("add --from-start, or call cudaProfilerStart and cudaProfilerStop round the part that matters")
-    if tool == "ncu" and settings.kernel:
+    if "kernel" in TOOLS[tool].settings and settings.kernel:
         causes.append(f"launched no kernel that matches {settings.kernel!r}")
         cures.append("leave out --kernel to see the names")
-    if tool == "ncu" and settings.launch_skip:
+    if "launch_skip" in TOOLS[tool].settings and settings.launch_skip:
         causes.append(f"made no more launches than the {settings.launch_skip} that were skipped")
         cures.append("lower --launch-skip")
     if not causes:
-        work = "launched no kernel" if tool == "ncu" else "put no work on the GPU"
         causes.append(work if settings.from_start else f"{work} while the profiler was on")
         cures.append("check that it reaches its GPU work")
     cure = "; or ".join(cures)
-    cause = f"{head}: the {'program' if own_program else 'workload'} {', or '.join(causes)}."
+    cause = f"{head}: the {'program' if job.own_program else 'workload'} {', or '.join(causes)}."
     otherwise = "If that is not it, `dualmode doctor` tries the GPU and the profiler."
     return Failure(code, cause, f"{cure[0].upper()}{cure[1:]}. {otherwise}", MeasurementError)
 

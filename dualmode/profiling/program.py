@@ -13,7 +13,8 @@ from dualmode.profiling import arguments
 from dualmode.profiling.session import ProfilerSession
 from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.manifest import new_manifest
-from dualmode.runs.records import Note, Purpose
+from dualmode.runs.methods import TOOLS
+from dualmode.runs.records import Note
 from dualmode.runs.settings import BenchSettings, CacheChoice, ProfileSettings, Tool
 
 DEFAULT_LAUNCH_COUNT = 100
@@ -48,8 +49,8 @@ class ProfiledProgram:
 
 def profile_program(program: ProgramRequest, folder: RunFolder, invocation: Sequence[str] = ()) -> ProfiledProgram:
     """`invocation` is the command line for the manifest. On Ctrl-C, it first stores what was profiled."""
-    purpose: Purpose = "counters" if program.tool == "ncu" else "trace"
-    limited = program.tool == "ncu" and not arguments.sets_launch_count(program.settings)
+    purpose = TOOLS[program.tool].purpose
+    limited = TOOLS[program.tool].replays and not arguments.sets_launch_count(program.settings)
     settings = replace(program.settings, launch_count=DEFAULT_LAUNCH_COUNT) if limited else program.settings
     place = folder.new_profile_folder(program.tool, purpose)
     try:

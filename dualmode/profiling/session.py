@@ -7,22 +7,22 @@ from typing import Literal, Self
 
 from dualmode import processes
 from dualmode.errors import DualmodeError, MachineError
-from dualmode.exports import pages
 from dualmode.exports.failures import Failure
 from dualmode.exports.reports import export_with
 from dualmode.exports.tools import find_tool, numbers_in
 from dualmode.profiling import arguments, outcome
+from dualmode.runs.methods import TOOLS
 from dualmode.runs.records import Note, ProfileRecord, Purpose
 from dualmode.runs.settings import CacheChoice, ProfileSettings, Tool
 from dualmode.runs.writing import storable_command
 
-_SAVE_LIMIT_S = {"ncu": 10.0, "nsys": 60.0}
-"""How long an interrupted profiler may take to save what it has. nsys only then begins its report."""
+_COMMAND_LINES = {"ncu": arguments.ncu_arguments, "nsys": arguments.nsys_arguments}
+_FAILURES = {"ncu": outcome.ncu_failure, "nsys": outcome.nsys_failure}
 _REPORT_LIMIT_S = 180.0
 """How long a profiler may go on after its program has ended."""
 
 
-class ProfilerSession:
+class ProfilerSession(processes.Child):
     """Starts the profiler on `command`, with its report and logs in `folder`. Nothing outlives the context.
 
     Making one raises MachineError if the tool is missing, and UsageError for an argument that cannot be passed on. The
@@ -41,42 +41,21 @@ class ProfilerSession:
         *,
         own_program: bool = False,
     ) -> None:
-        self._tool, self._purpose, self._own_program = tool, purpose, own_program
-        self._folder = folder.absolute()
-        self._settings = ProfileSettings() if purpose == "cache" else settings
-        self._found = find_tool(tool, settings)
+        self._tool, self._folder, self._found = tool, folder.absolute(), find_tool(tool, settings)
+        settings = ProfileSettings() if purpose == "cache" else settings
+        self._job = arguments.ProfilerJob(self._found.path, purpose, self._folder, settings, cache, own_program)
         self._cut_short: Failure | None = None
         self.stdout, self.stderr = self._folder / "stdout.log", self._folder / "stderr.log"
         self.failure: Failure | None = None
         """After `finish`: why the record's status is not "ok", with the error that stands for it."""
         self.launches = 0
         """After `finish`: how many kernel launches ncu profiled."""
-        if tool == "ncu":
-            options = arguments.ncu_arguments(purpose, self._folder, settings, cache)
-        else:
-            manual = processes.run([str(self._found.path), "profile", "--help"], 20).stdout
-            options = arguments.nsys_arguments(self._folder, settings, own_program, "--discard-environment" in manual)
-        self._child = processes.Child(
-            [str(self._found.path), *options, *command], None, self.stdout, self.stderr, inherit_stdin=own_program
-        )
+        whole = [str(self._found.path), *_COMMAND_LINES[tool](self._job), *command]
+        super().__init__(whole, None, self.stdout, self.stderr, inherit_stdin=own_program)
 
     def __enter__(self) -> Self:
         self._started = time.monotonic()
-        self._child.__enter__()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
-    def poll(self) -> int | None:
-        return self._child.poll()
-
-    def wait(self, timeout: float | None = None) -> int | None:
-        return self._child.wait(timeout)
-
-    def stop(self) -> None:
-        """Ends the profiler and the command at once."""
-        self._child.stop()
+        return super().__enter__()
 
     def time_out(self, limit_s: float) -> None:
         """As `interrupt`, and the record will name the limit and the kernel that ncu had reached."""
@@ -86,26 +65,26 @@ class ProfilerSession:
     def interrupt(self) -> None:
         """Ends both as Ctrl-C would, so that the profiler can save what it has."""
         self._cut_short = outcome.INTERRUPTED
-        self._child.interrupt()
-        self._child.wait(_SAVE_LIMIT_S[self._tool])
+        super().interrupt()
+        self.wait(TOOLS[self._tool].save_limit_s)
         self.stop()
 
     def finish(self) -> ProfileRecord:
         """Once the command has ended, in whatever way: exports all that was profiled, and names any failure."""
-        if self._child.wait(_REPORT_LIMIT_S) is None:
+        if self.wait(_REPORT_LIMIT_S) is None:
             self.time_out(_REPORT_LIMIT_S)
-        logs = (self._folder / arguments.NCU_LOG, self.stdout, self.stderr)
-        logs = outcome.ProfilerLogs(self._tool, self._child.poll(), *map(processes.read_log, logs))
-        reports = sorted(self._folder.glob(f"*{arguments.REPORT_SUFFIXES[self._tool]}"), key=numbers_in)
+        files = (self._folder / arguments.NCU_LOG, self.stdout, self.stderr)
+        logs = outcome.ProfilerLogs(self._tool, self.poll(), *map(processes.read_log, files))
+        reports = sorted(self._folder.glob(f"*{TOOLS[self._tool].suffix}"), key=numbers_in)
         exports, export_failure = self._export(reports)
-        self.failure = self._cut_short or outcome.run_failure(logs, self._found.path, self._folder) or export_failure
+        self.failure = self._cut_short or _FAILURES[self._tool](logs, self._job) or export_failure
         return ProfileRecord(
             tool=self._tool,
-            purpose=self._purpose,
+            purpose=self._job.purpose,
             status=self._status(exports),
             tool_version=self._found.version,
-            command=storable_command(self._child.command),
-            settings=self._settings,
+            command=storable_command(self.command),
+            settings=self._job.settings,
             report=reports[0].name if reports else None,
             exports=tuple(path.name for path in exports),
             notes=self._notes(len(reports)),
@@ -114,19 +93,18 @@ class ProfilerSession:
 
     def _export(self, reports: list[Path]) -> tuple[list[Path], Failure | None]:
         exports: list[Path] = []
-        ncu_pages = ("raw",) if self._purpose == "cache" else tuple(pages.NCU_PAGES)
         for report in reports:
             try:
-                exports += export_with(self._found, report, self._folder, ncu_pages)
+                exports += export_with(self._found, report, self._folder, self._job.purpose == "cache")
             except DualmodeError as error:
                 return exports, Failure("export-failed", str(error), "", type(error))
-        if self._tool == "nsys" and exports:
+        if exports and not TOOLS[self._tool].has_counters:
             return exports, None
         if exports:
-            self.launches, failure = outcome.survey_raw_page(exports[0], self._settings.metrics)
+            self.launches, failure = outcome.survey_raw_page(exports[0], self._job.settings.metrics)
             if self.launches:
                 return exports, failure
-        return [], outcome.nothing_recorded(self._tool, self._settings, self._own_program, bool(reports))
+        return [], outcome.nothing_recorded(self._tool, self._job, bool(reports))
 
     def _status(self, exports: list[Path]) -> Literal["ok", "failed", "unavailable"]:
         if self.failure is None:

@@ -1,13 +1,17 @@
 """Whether a cold row really read its inputs from DRAM, by a one-pass ncu run that leaves the caches alone."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from dualmode.results.captures import metric_total
-from dualmode.results.join import Row
-from dualmode.runs.records import Note
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from dualmode.runs.records import Note, Purpose, Work
 from dualmode.text.units import format_bytes
 
-_READ_METRIC = "dram__bytes_read.sum"
+if TYPE_CHECKING:
+    from dualmode.results.captures import Capture
+
 # Rotation that works reads 98% or more, and a warm cache 2% or less, so the line between them is not delicate.
 _COLD_SHARE = 0.75
 # A kernel that touches no input still reads a few kB of code and constants after a flush.
@@ -16,39 +20,47 @@ _NOISE_BYTES = 32e3
 
 @dataclass(frozen=True)
 class CacheProof:
-    """`expected_bytes` is what a cold launch reads. It is `certain` if a launch after a flush was seen to read that."""
+    """`expected_bytes` is what a cold launch reads. It is `certain` if a launch after a flush was seen to read that.
 
-    read_bytes: float
+    `read_bytes` is None on a card that has no DRAM counters.
+    """
+
+    read_bytes: float | None
     expected_bytes: float | None
     certain: bool
 
     @property
     def cold(self) -> bool | None:
         """None where there is too little to read for the counter to tell."""
-        if self.expected_bytes is None or self.expected_bytes < _NOISE_BYTES:
+        if self.read_bytes is None or self.expected_bytes is None or self.expected_bytes < _NOISE_BYTES:
             return None
         return self.read_bytes >= _COLD_SHARE * self.expected_bytes
 
     def __str__(self) -> str:
+        if self.read_bytes is None:
+            return "ncu has no counter of DRAM reads on this GPU, so it cannot prove that the cache was cold."
         read = f"In the rotation, one launch read {format_bytes(self.read_bytes)} from DRAM"
         if not self.expected_bytes:
             return f"{read}."
         return f"{read}; a cold one reads at least {format_bytes(self.expected_bytes)}."
 
 
-def prove_cache(row: Row) -> CacheProof | None:
-    read = metric_total(row.captures.get("cache"), _READ_METRIC)
-    if read is None:
+def prove_cache(captures: Mapping[Purpose, Capture], work: Work) -> CacheProof | None:
+    read = {purpose: capture.launches.counter("dram_read_bytes") for purpose, capture in captures.items()}
+    if "cache" not in captures or not captures["cache"].launches:
         return None
     # A gather reads only part of its inputs. The counters' run flushes the caches, so it shows how large a part.
-    flushed = metric_total(row.captures.get("counters"), _READ_METRIC)
-    declared = [size for size in (row.work.input_bytes, row.work.bytes) if size]
+    flushed = read.get("counters")
+    declared = [size for size in (work.input_bytes, work.bytes) if size]
     expected = min([*declared, *([] if flushed is None else [flushed])]) if declared else None
-    return CacheProof(read, expected, certain=flushed is not None)
+    return CacheProof(read["cache"], expected, certain=flushed is not None)
 
 
-def cache_notes(row: Row, proof: CacheProof | None) -> list[Note]:
-    if proof is None or row.cache != "cold" or proof.cold is not False:
+def cache_notes(proof: CacheProof | None) -> list[Note]:
+    """For a row that claims to be cold."""
+    if proof and proof.read_bytes is None:
+        return [Note("cache-unproven", str(proof), "The row is cold by the size of its rotation alone.", "info")]
+    if proof is None or proof.cold is not False:
         return []
     if proof.certain:
         advice = "The rest came from L2, so the time is partly warm. Pass every array that it reads as inputs=."

@@ -1,29 +1,27 @@
-"""The counters of kernels.csv and report.csv."""
+"""The counters of a launch. Those in the two tables of columns appear in kernels.csv and report.csv."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import pandas as pd
-
 from dualmode.diagnosis.occupancy import limiting_resource, shared_bytes
-from dualmode.diagnosis.readings import Values
+from dualmode.diagnosis.readings import SECTOR_BYTES, Values, ratio
 from dualmode.diagnosis.signals import Signals
-from dualmode.exports import Export
+from dualmode.diagnosis.stalls import REASONS
 
 
 @dataclass(frozen=True)
 class Counter:
-    """`combine` says what a case of several kernels shows: their sum, their mean weighted by duration, or the value
-    of the kernel that takes longest."""
+    """`combine` says what several launches show: their sum, their mean weighted by duration, or the value of the
+    leading one. The bottleneck has no `read`, since the rules give it."""
 
     label: str
     unit: Literal["%", "bytes", "count", "text"]
-    combine: Literal["sum", "weighted", "longest"]
-    read: Callable[[Signals], Values]
+    combine: Literal["sum", "weighted", "leading"]
+    read: Callable[[Signals], Values] | None
 
 
-COUNTERS: dict[str, Counter] = {
+MAIN_COLUMNS: dict[str, Counter] = {
     "achieved_occupancy_pct": Counter("Achieved occupancy", "%", "weighted", lambda s: s.achieved_occupancy_pct),
     "theoretical_occupancy_pct": Counter(
         "Theoretical occupancy", "%", "weighted", lambda s: s.theoretical_occupancy_pct
@@ -31,11 +29,14 @@ COUNTERS: dict[str, Counter] = {
     "dram_read_bytes": Counter("DRAM read", "bytes", "sum", lambda s: s.traffic.dram_read_bytes),
     "dram_write_bytes": Counter("DRAM written", "bytes", "sum", lambda s: s.traffic.dram_write_bytes),
     "l2_hit_pct": Counter("L2 hit rate", "%", "weighted", lambda s: s.l2_hit_pct),
-    "top_stall": Counter("Top stall", "text", "longest", lambda s: s.stalls.top),
-    "occupancy_limit": Counter("Occupancy limit", "text", "longest", limiting_resource),
-    "registers": Counter("Registers a thread", "count", "longest", lambda s: s.registers),
-    "block_shared_bytes": Counter("Shared memory a block", "bytes", "longest", shared_bytes),
-    "waves": Counter("Waves", "count", "longest", lambda s: s.waves),
+    "top_stall": Counter("Top stall", "text", "leading", lambda s: s.stalls.top),
+    "bottleneck": Counter("Bottleneck", "text", "leading", None),
+}
+FURTHER_COLUMNS: dict[str, Counter] = {
+    "occupancy_limit": Counter("Occupancy limit", "text", "leading", limiting_resource),
+    "registers": Counter("Registers a thread", "count", "leading", lambda s: s.registers),
+    "block_shared_bytes": Counter("Shared memory a block", "bytes", "leading", shared_bytes),
+    "waves": Counter("Waves", "count", "leading", lambda s: s.waves),
     "sm_pct": Counter("SM throughput", "%", "weighted", lambda s: s.sm_pct),
     "tensor_pct": Counter("Tensor pipe", "%", "weighted", lambda s: s.tensor_pct),
     "dram_pct": Counter("DRAM throughput", "%", "weighted", lambda s: s.dram_pct),
@@ -50,11 +51,21 @@ COUNTERS: dict[str, Counter] = {
 }
 
 
-def counter_frame(export: Export) -> pd.DataFrame:
-    """A row for each of `export.launches`, with every column of COUNTERS. In a summary, sums cover all the launches."""
-    signals = Signals(export)
-    columns = {
-        name: counter.read(signals) * signals.launches if counter.combine == "sum" else counter.read(signals)
-        for name, counter in COUNTERS.items()
-    }
-    return pd.DataFrame(columns, index=export.launches.index)
+def _stall(reason: str) -> Counter:
+    return Counter(f"stall {reason}", "%", "weighted", lambda s: s.stalls.share_pct[reason])
+
+
+STALL_COUNTERS = {f"stall_{reason}_pct": _stall(reason) for reason in REASONS}
+COUNTERS: dict[str, Counter] = {
+    **MAIN_COLUMNS,
+    **FURTHER_COLUMNS,
+    **STALL_COUNTERS,
+    "clock_mhz": Counter("SM clock", "count", "weighted", lambda s: 1e3 * ratio(s.elapsed_cycles, s.duration_ns)),
+    "local_bytes": Counter("Local traffic", "bytes", "sum", lambda s: SECTOR_BYTES * s.traffic.local_sectors),
+    "instructions": Counter(
+        "Instructions", "count", "sum", lambda s: s.metric("smsp__inst_executed.sum", "inst_executed")
+    ),
+    "lanes": Counter("Active threads a warp", "count", "weighted", lambda s: s.lanes),
+    "bank_conflict_pct": Counter("Bank conflicts", "%", "weighted", lambda s: 100 * s.traffic.excess_wavefront_share),
+    "uncoalesced_pct": Counter("Uncoalesced", "%", "weighted", lambda s: 100 * s.traffic.excess_sector_share),
+}

@@ -1,13 +1,10 @@
 """Rows that belong in one table: those of one workload, on one GPU model, from one run."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import pandas as pd
-
-from dualmode.results.join import Row
-from dualmode.results.model import RunSet
+from dualmode.results.row import RateUnit, Row
 from dualmode.runs.records import Value
 from dualmode.text.escaping import one_line
 
@@ -15,8 +12,8 @@ from dualmode.text.escaping import one_line
 _SURELY_MEMORY_BOUND = 4
 
 CONDITIONS: Mapping[str, tuple[Callable[[Row], str | None], str]] = {
-    "regime": (lambda row: row.measurement.regime if row.measurement else None, "{}"),
-    "timer": (lambda row: row.measurement.timer if row.measurement else None, "{} timer"),
+    "regime": (lambda row: row.regime, "{}"),
+    "timer": (lambda row: row.timer, "{} timer"),
     "cache": (lambda row: row.cache, "{} cache"),
     "check": (lambda row: row.check.verdict if row.check else None, "check {}"),
 }
@@ -24,11 +21,8 @@ CONDITIONS: Mapping[str, tuple[Callable[[Row], str | None], str]] = {
 
 @dataclass(frozen=True, eq=False)
 class RowGroup:
-    """`frame` is these rows' part of report.csv, indexed by their positions in the whole."""
-
     title: str
     rows: tuple[Row, ...]
-    frame: pd.DataFrame
 
     @property
     def timed(self) -> bool:
@@ -77,10 +71,19 @@ class RowGroup:
         works = [row.work for row in self.rows if row.time]
         return all(work.bytes and (work.flops or 0) < _SURELY_MEMORY_BOUND * work.bytes for work in works)
 
+    @cached_property
+    def rate_unit(self) -> RateUnit | None:
+        """The rate that matters, of those that a row has."""
+        units: tuple[RateUnit, ...] = ("GB/s", "TFLOP/s") if self.memory_bound else ("TFLOP/s", "GB/s")
+        return next((unit for unit in units if any(row.rate(unit) for row in self.rows)), None)
+
     def name(self, row: Row, without: str | None = None) -> str:
         """Enough to tell `row` from the group's others; `without` leaves out an axis, and the label with it."""
-        regime = [row.measurement.regime] if "regime" in self.varying_conditions and row.measurement else []
-        return one_line(" ".join(self._case_words(row, without) + regime) or row.spec.workload)
+        return one_line(" ".join([*self._case_words(row, without), self.regime_of(row)])) or one_line(row.spec.workload)
+
+    def regime_of(self, row: Row) -> str:
+        """Empty where all the rows have the same."""
+        return (row.regime or "") * ("regime" in self.varying_conditions)
 
     def case_name(self, row: Row) -> str:
         """Without the regime, for a profile, which both regimes share."""
@@ -96,16 +99,15 @@ class RowGroup:
         return {value for row in self.rows if row.status == "ok" and (value := CONDITIONS[name][0](row))}
 
 
-def group_rows(merged: RunSet) -> list[RowGroup]:
-    positions: dict[tuple[int, str, str | None], list[int]] = {}
-    for position, row in enumerate(merged.rows):
-        positions.setdefault((id(row.run), row.spec.workload, row.gpu), []).append(position)
-    groups = []
-    for (_, workload, gpu), members in positions.items():
-        rows = tuple(merged.rows[position] for position in members)
-        title = workload + (f" on {gpu}" if gpu else "") + (f" ({rows[0].run.path})" if len(merged.runs) > 1 else "")
-        groups.append(RowGroup(one_line(title), rows, merged.cases.iloc[members]))
-    return groups
+def group_rows(rows: Sequence[Row], place: str = "") -> list[RowGroup]:
+    """Of one run. `place` tells it from others."""
+    members: dict[tuple[str, str | None], list[Row]] = {}
+    for row in rows:
+        members.setdefault((row.spec.workload, row.gpu), []).append(row)
+    return [
+        RowGroup(one_line(workload + f" on {gpu}" * bool(gpu) + f" ({place})" * bool(place)), tuple(found))
+        for (workload, gpu), found in members.items()
+    ]
 
 
 def full_name(groups: list[RowGroup], group: RowGroup, row: Row) -> str:

@@ -1,12 +1,11 @@
 """An nsys timeline as lanes of bars, one lane for each kernel name, at a size that does not grow with the trace."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dualmode.exports import Export
+from dualmode.results.launches import Launches
 
 _MOST_LANES = 12
 _MOST_BARS = 200
@@ -36,24 +35,19 @@ class Lanes:
     lanes: tuple[Lane, ...]
 
 
-def timeline_lanes(
-    export: Export, launches: Sequence[int] | None = None, memory_ops: Sequence[int] | None = None
-) -> Lanes | None:
-    """Of the whole export, or of those operations. None for a summary, which has no start times."""
-    kernels = slice(None) if launches is None else list(launches)
-    copies = slice(None) if memory_ops is None else list(memory_ops)
+def timeline_lanes(launches: Launches, copies: list[int]) -> Lanes | None:
+    """`copies` are positions among the recording's copies and memsets. None for a summary, which has no start times."""
 
     def both(kernel_column: str, memory_column: str) -> NDArray[np.float64]:
-        parts = export.launches[kernel_column].to_numpy()[kernels], export.memory_ops[memory_column].to_numpy()[copies]
-        return np.concatenate(parts)
+        of_copies = launches.recording.export.memory_ops[memory_column].to_numpy()[copies]
+        return np.concatenate([launches.each(kernel_column), of_copies])
 
     names, starts, durations = both("kernel", "operation"), both("start_ns", "start_ns"), both(*["duration_ns"] * 2)
     if not len(names) or np.isnan(starts + durations).any() or not (span := (starts + durations).max() - starts.min()):
         return None
-    first_copy = len(export.launches) if launches is None else len(launches)
     members: dict[tuple[str, bool], list[int]] = {}
     for position in np.argsort(starts, kind="stable").tolist():
-        members.setdefault((str(names[position]), position >= first_copy), []).append(position)
+        members.setdefault((str(names[position]), position >= len(launches)), []).append(position)
     if len(members) > _MOST_LANES:
         shortest = sorted(members, key=lambda key: -durations[members[key]].sum())[_MOST_LANES - 1 :]
         members[f"{len(shortest)} others", False] = [position for key in shortest for position in members.pop(key)]

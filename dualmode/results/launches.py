@@ -1,48 +1,190 @@
-"""The counters of each launch, and a case's counters from those of its launches."""
+"""Profiled launches. `Launches` is the one place where several of them are added up."""
 
+import math
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from dualmode.diagnosis.findings import bottlenecks
+from dualmode.diagnosis.findings import Diagnoser, KernelDiagnosis
+from dualmode.diagnosis.readings import Values
 from dualmode.exports import Export
-from dualmode.results.captures import Capture
-from dualmode.results.counters import COUNTERS, counter_frame
+from dualmode.results.counters import COUNTERS
+from dualmode.runs.methods import TOOLS
+from dualmode.runs.records import Note
+from dualmode.text.kernel_names import KernelName, parse_name
+from dualmode.text.units import known
 
-Columns = dict[str, NDArray[Any]]
-
-
-class LaunchColumns:
-    """Each export's counters and bottlenecks, worked out once for all of its launches."""
-
-    def __init__(self) -> None:
-        self._by_export: dict[Export, Columns] = {}
-
-    def of(self, export: Export) -> Columns:
-        if export not in self._by_export:
-            frame = export.launches
-            if export.tool == "ncu" and len(frame):
-                frame = pd.concat([frame, counter_frame(export), bottlenecks(export)], axis="columns")
-            self._by_export[export] = {str(name): column.to_numpy() for name, column in frame.items()}
-        return self._by_export[export]
-
-    def case_counters(self, capture: Capture | None) -> dict[str, object]:
-        if capture is None or (longest := capture.longest) is None:
-            return {}
-        columns, launches = self.of(capture.export), list(capture.launches)
-        values: dict[str, object] = {"bottleneck": columns["bottleneck"][longest]}
-        for name, counter in COUNTERS.items():
-            if counter.combine == "longest" or len(launches) == 1:
-                values[name] = columns[name][longest]
-            elif counter.combine == "sum":
-                values[name] = columns[name][launches].sum()
-            else:
-                values[name] = _weighted(columns[name][launches], np.array(capture.durations_us))
-        return values
+Triple = tuple[int, int, int]
+_ERRORS_QUOTED = 3
 
 
-def _weighted(values: NDArray[np.float64], weights: NDArray[np.float64]) -> float | None:
-    usable = ~np.isnan(values) & (weights > 0)
-    return float(np.average(values[usable], weights=weights[usable])) if usable.any() else None
+class Recording:
+    """One profile. A counter is worked out for all its launches when the first of them is asked for it."""
+
+    def __init__(self, export: Export) -> None:
+        self.export, self.tool, self.traits = export, export.tool, TOOLS[export.tool]
+        self.diagnoser = Diagnoser(export)
+        self._columns: dict[str, Values] = {}
+
+    @property
+    def launches(self) -> "Launches":
+        return Launches(self, list(range(len(self.export.launches))))
+
+    def notes(self, errors: bool = True) -> list[Note]:
+        """What is wrong with its export."""
+        export = self.export
+        notes = [Note("export-warning", f"{export.path.name}: {warning}") for warning in export.warnings]
+        if errors and export.errors:
+            lines = " ".join(export.errors[:_ERRORS_QUOTED])
+            advice = "Launches may be missing, or their counters wrong. Mend the error and profile again."
+            notes.append(Note("profiler-error", f"{export.path.name} holds {export.tool}'s errors: {lines}", advice))
+        return notes
+
+    def column(self, name: str) -> Values:
+        """A counter, or a column of `Export.launches`, for each launch."""
+        if name not in self._columns:
+            self._columns[name] = self._read(name)
+        return self._columns[name]
+
+    def _read(self, name: str) -> Values:
+        if name not in COUNTERS:
+            return self.export.launches[name].to_numpy()
+        counter = COUNTERS[name]
+        if not self.traits.has_counters or self.export.launches.empty:
+            return np.full(len(self.export.launches), None if counter.unit == "text" else np.nan)
+        values = self.diagnoser.bottlenecks if counter.read is None else counter.read(self.diagnoser.signals)
+        return values * self.column("launches") if counter.combine == "sum" else values
+
+
+@dataclass(frozen=True, eq=False)
+class Launches:
+    """Some of a recording's launches. In a summary, one position stands for many.
+
+    `declared_bytes` is what their case says that they must move.
+    """
+
+    recording: Recording
+    positions: list[int]
+    declared_bytes: float | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def each(self, column: str) -> Values:
+        return self.recording.column(column)[self.positions]
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.each("launches").sum())
+
+    @cached_property
+    def duration_ns(self) -> float:
+        """NaN if any launch has no duration."""
+        return float(self.each("duration_ns").sum())
+
+    @cached_property
+    def mean_ns(self) -> float:
+        """Over the launches that have a duration."""
+        timed = self.each("duration_ns") > 0
+        count = self.each("launches")[timed].sum()
+        return float(self.each("duration_ns")[timed].sum() / count) if count else math.nan
+
+    @cached_property
+    def kernels(self) -> tuple["Kernel", ...]:
+        """By name and bottleneck. The one with the most time comes first."""
+        kernels = self.split("kernel", "bottleneck").values()
+        return tuple(sorted(kernels, key=lambda kernel: -kernel.duration_ns if known(kernel.duration_ns) else 0))
+
+    @property
+    def known_ns(self) -> float:
+        """The time of the kernels that have one."""
+        return sum(kernel.duration_ns for kernel in self.kernels if known(kernel.duration_ns))
+
+    @property
+    def leading(self) -> "Kernel":
+        """The launch that stands for all: the longest one of the kernel with the most time."""
+        return self.kernels[0].leading
+
+    def split(self, *columns: str) -> dict[Hashable, "Kernel"]:
+        """By the values of those columns, in the order of their first launches. Each part must have one name."""
+        members: dict[Hashable, list[int]] = {}
+        for position, *key in zip(self.positions, *(self.each(column).tolist() for column in columns), strict=True):
+            members.setdefault(tuple(key), []).append(position)
+        # The declared bytes are the whole case's, so they say nothing about one of several launches.
+        declared = self.declared_bytes if len(self) == 1 else None
+        return {key: Kernel(self.recording, positions, declared) for key, positions in members.items()}
+
+    def counter(self, name: str) -> Any:
+        """As COUNTERS says that it combines: a number, a text or None."""
+        if not self.positions:
+            return None
+        values, combine = self.each(name), COUNTERS[name].combine
+        if len(self) == 1 or combine == "sum":
+            value = values[0] if len(self) == 1 else values.sum()
+        elif combine == "leading":
+            return self.leading.counter(name)
+        else:
+            weights = self.each("duration_ns")
+            usable = ~np.isnan(values) & (weights > 0)
+            value = np.average(values[usable], weights=weights[usable]) if usable.any() else None
+        return str(value) if isinstance(value, str) else None if value is None or np.isnan(value) else float(value)
+
+
+class Kernel(Launches):
+    """Launches of one name."""
+
+    @property
+    def name(self) -> KernelName:
+        return parse_name(self.recording.column("kernel")[self.positions[0]])
+
+    @cached_property
+    def leading(self) -> "Kernel":
+        return self._one(int(np.nan_to_num(self.each("duration_ns")).argmax()))
+
+    @cached_property
+    def typical(self) -> "Kernel":
+        """The launch of median duration, for a comparison, which one slow launch must not sway."""
+        each_ns = self.each("duration_ns") / np.maximum(self.each("launches"), 1)
+        timed = np.flatnonzero(each_ns > 0)
+        ordered = timed[np.argsort(each_ns[timed], kind="stable")] if len(timed) else np.arange(len(self))
+        return self._one(int(ordered[len(ordered) // 2]))
+
+    def per_launch(self, name: str) -> Any:
+        """A counter of one launch, where `counter` gives the sum of all."""
+        value = self.counter(name)
+        return value / self.count if value and COUNTERS[name].combine == "sum" else value
+
+    @property
+    def grid(self) -> Triple | None:
+        """None where it is unknown, or differs between the launches."""
+        return _only(self.each("grid"))
+
+    @property
+    def block(self) -> Triple | None:
+        return _only(self.each("block"))
+
+    @property
+    def gpu(self) -> str | None:
+        return gpu_name(self.each("device")[0])
+
+    @cached_property
+    def diagnosis(self) -> KernelDiagnosis:
+        """That of the longest launch."""
+        return self.recording.diagnoser.diagnose(self.leading.positions[0], self.declared_bytes)
+
+    def _one(self, index: int) -> "Kernel":
+        return self if len(self) == 1 else Kernel(self.recording, [self.positions[index]])
+
+
+def gpu_name(device: object) -> str | None:
+    """From "NVIDIA H200 (0)"; a bare index names nothing."""
+    return re.sub(r"^\d+$| \(\d+\)$", "", device) or None if isinstance(device, str) else None
+
+
+def _only(sizes: Iterable[Triple | None]) -> Triple | None:
+    distinct = set(sizes)
+    return distinct.pop() if len(distinct) == 1 else None

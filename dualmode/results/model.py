@@ -1,96 +1,143 @@
-"""Times, counters and traces in one place: what every form of the report is made from."""
+"""Runs and bare profiles together: what every output, study and comparison is made from."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from __future__ import annotations
 
-import pandas as pd
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from dualmode.exports import Export, combine
-from dualmode.exports.model import DecimalMark
-from dualmode.report.frames.cases import case_frame
-from dualmode.report.frames.kernels import kernel_frame
-from dualmode.results.agreement import explain_times
-from dualmode.results.cache_proof import cache_notes, prove_cache
-from dualmode.results.captures import ReadProfile, export_notes, read_profile
-from dualmode.results.join import Row, run_rows
-from dualmode.results.launches import LaunchColumns
-from dualmode.runs.folder import StoredRun
-from dualmode.runs.records import Note
+from dualmode.errors import MachineError, MeasurementError
+from dualmode.results.groups import RowGroup, group_rows
+from dualmode.results.join import run_rows
+from dualmode.results.note_groups import NoteGroup, group_notes
+from dualmode.results.row import Row
+from dualmode.runs.folder import StoredRun, cases_profiled
+from dualmode.runs.records import Note, Purpose
+
+if TYPE_CHECKING:  # they load pandas, which a run without profiles does not need
+    from dualmode.exports.model import DecimalMark
+    from dualmode.results.captures import Profile
+    from dualmode.results.launches import Recording
+    from dualmode.results.programs import Program
+
+
+class Run:
+    """`decimal` is for its exports, which are read when they are first needed."""
+
+    def __init__(self, stored: StoredRun, decimal: DecimalMark | None = None) -> None:
+        self._stored, self._decimal = stored, decimal
+        self.path, self.manifest, self.machines = stored.path, stored.manifest, stored.machines
+        self.timed = bool(stored.cases)
+
+    @property
+    def ok(self) -> bool:
+        """Its command would exit with 0, and it has a result for every case."""
+        run = self._stored
+        reached = run.cases or [case for profile in run.profiles for case in profile.record.cases]
+        whole = {spec.id for spec in run.manifest.cases} <= {case.spec.id for case in reached}
+        return whole and bool(run.cases or run.profiles) and exit_status(run) == 0
+
+    @cached_property
+    def profiles(self) -> tuple[Profile, ...]:
+        if not self._stored.profiles:
+            return ()
+        from dualmode.results.captures import read_profile
+
+        declared = {case.spec.id: case.work.bytes for case in self._stored.cases}
+        return tuple(read_profile(stored, declared, self._decimal) for stored in self._stored.profiles)
+
+    @cached_property
+    def rows(self) -> tuple[Row, ...]:
+        return tuple(run_rows(self._stored, self.profiles))
+
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        """Without those of a failed try that later ones made good, as when a run is resumed where ncu is allowed."""
+        good, notes = [row for row in self.rows if row.status == "ok"], list[Note]()
+        for profile in self.profiles:
+            purpose = profile.record.purpose
+            others = (purpose in row.captures and row.captures[purpose].record is not profile.record for row in good)
+            if profile.record.status == "ok" or not good or not all(others):
+                notes += [*profile.record.notes, *profile.notes]
+        return tuple(notes)
+
+    @property
+    def program_name(self) -> str:
+        """Such as `python train.py`: the first words of its command that are neither options nor variables."""
+        command = self.manifest.command
+        words = command[command.index("--") + 1 :] if "--" in command else ()
+        return " ".join([word for word in words if "=" not in word and not word.startswith("-")][:2])
 
 
 @dataclass(frozen=True, eq=False)
 class RunSet:
-    """`cases` (report.csv) has a line for each of `rows`; `kernels` is kernels.csv.
+    """Runs stay apart: a profile joins only the times of its own run. `bare` are the profiles outside any run."""
 
-    `programs` are the named profiles that belong to no case: bare exports, and those of a user's own program.
-    `run_notes` are about a whole run or export; each row has its own.
-    """
+    runs: Sequence[Run]
+    bare: Sequence[Recording] = ()
+    name: str = ""
 
-    runs: tuple[StoredRun, ...]
-    rows: tuple[Row, ...]
-    programs: tuple[tuple[str, Export], ...]
-    cases: pd.DataFrame
-    kernels: pd.DataFrame
-    run_notes: tuple[Note, ...]
-    launch_columns: LaunchColumns
+    @classmethod
+    def of(cls, run: StoredRun) -> RunSet:
+        return cls([Run(run)], name=str(run.path))
+
+    @cached_property
+    def rows(self) -> tuple[Row, ...]:
+        return tuple(row for run in self.runs for row in run.rows)
+
+    @cached_property
+    def groups(self) -> list[RowGroup]:
+        several = len(self.runs) > 1
+        return [group for run in self.runs for group in group_rows(run.rows, str(run.path) * several)]
+
+    @cached_property
+    def programs(self) -> tuple[Program, ...]:
+        """Files of one name in several folders are called by their paths."""
+        own = [(run.program_name, r) for run in self.runs if not run.rows for p in run.profiles for r in p.recordings]
+        named = [(name or r.export.path.name, r) for name, r in (*own, *(("", r) for r in self.bare))]
+        if not named:
+            return ()
+        from dualmode.results.programs import Program
+
+        counts = Counter(name for name, _ in named)
+        return tuple(Program(name if counts[name] == 1 else str(r.export.path), r) for name, r in named)
+
+    @cached_property
+    def run_notes(self) -> tuple[Note, ...]:
+        """Those about a whole run or export. Each row has its own."""
+        bare = (note for recording in self.bare for note in recording.notes())
+        return tuple(dict.fromkeys((*(note for run in self.runs for note in run.notes), *bare)))
 
     @property
     def notes(self) -> tuple[Note, ...]:
         return tuple(dict.fromkeys((*self.run_notes, *(note for row in self.rows for note in row.notes))))
+
+    @cached_property
+    def note_groups(self) -> list[NoteGroup]:
+        return group_notes(self.run_notes, self.groups)
 
     @property
     def profile_only(self) -> bool:
         return not any(row.measurement for row in self.rows)
 
 
-def merge(run: StoredRun) -> RunSet:
-    return merge_runs([run])
+def exit_status(run: StoredRun) -> int:
+    """1 for a wrong or failed case in any stage, and for cases that a failed profiler left out.
+
+    A missing or denied profiler gives 3 if there is nothing else in the run, and 0 beside timed cases.
+    """
+    records = [profile.record for profile in run.profiles]
+    statuses = {*(case.status for case in run.cases), *(case.status for record in records for case in record.cases)}
+    failed = {record.purpose for record in records if record.status == "failed"}
+    if statuses & {"failed", "wrong"} or any(_incomplete(run, purpose) for purpose in failed):
+        return MeasurementError.exit_status
+    if not run.cases and any(record.status == "unavailable" for record in records):
+        return MachineError.exit_status
+    return 0
 
 
-def merge_runs(runs: Sequence[StoredRun], exports: Sequence[Export] = (), decimal: DecimalMark | None = None) -> RunSet:
-    """Runs stay apart: a profile joins only the times of its own run. `decimal` is for the runs' exports."""
-    rows: list[Row] = []
-    programs: list[tuple[str, Export]] = []
-    notes: list[Note] = []
-    for run in runs:
-        profiles = [read_profile(stored, decimal) for stored in run.profiles]
-        found = [_audited(row) for row in run_rows(run, profiles)]
-        rows += found
-        notes += _profile_notes(profiles, found)
-        if not found:
-            programs += [(_program_name(run, export), export) for p in profiles for export in p.exports]
-    for export in combine(exports):
-        programs.append((export.path.name, export))
-        notes += export_notes(export)
-    columns = LaunchColumns()
-    cases, kernels = case_frame(rows, columns), kernel_frame(rows, _apart(programs), columns)
-    return RunSet(tuple(runs), tuple(rows), _apart(programs), cases, kernels, tuple(dict.fromkeys(notes)), columns)
-
-
-def _audited(row: Row) -> Row:
-    warned = {note.code for note in row.time_notes if note.level != "info"}
-    notes = tuple(n for n in (*explain_times(row).notes, *cache_notes(row, prove_cache(row))) if n.code not in warned)
-    return replace(row, time_notes=row.time_notes + notes) if notes else row
-
-
-def _profile_notes(profiles: Sequence[ReadProfile], rows: Sequence[Row]) -> Iterator[Note]:
-    """Without those of a failed try that later ones made good, as when a run is resumed where ncu is allowed."""
-    good = [row for row in rows if row.status == "ok"]
-    for profile in profiles:
-        purpose = profile.record.purpose
-        others = (purpose in row.captures and row.captures[purpose].profile is not profile.record for row in good)
-        if profile.record.status == "ok" or not good or not all(others):
-            yield from (*profile.record.notes, *profile.notes)
-
-
-def _program_name(run: StoredRun, export: Export) -> str:
-    """Such as `python train.py`: the first words of its command that are neither options nor variables."""
-    command = run.manifest.command
-    words = command[command.index("--") + 1 :] if "--" in command else ()
-    return " ".join([word for word in words if "=" not in word and not word.startswith("-")][:2]) or export.path.name
-
-
-def _apart(programs: Sequence[tuple[str, Export]]) -> tuple[tuple[str, Export], ...]:
-    """Files of one name in several folders are called by their paths."""
-    names = [name for name, _ in programs]
-    return tuple((name if names.count(name) == 1 else str(export.path), export) for name, export in programs)
+def _incomplete(run: StoredRun, purpose: Purpose) -> bool:
+    wanted = [record.spec.id for record in run.cases if record.rows_to_profile(purpose)]
+    return not run.cases or not cases_profiled(run.profiles, purpose).issuperset(wanted)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from dualmode.results.groups import RowGroup, full_name
-from dualmode.results.model import RunSet
 from dualmode.runs.records import Note
 
 _LEVELS = ("error", "warning", "info")
@@ -36,19 +35,20 @@ class NoteGroup:
         return list(dict.fromkeys(note.advice for note in list(self.notes)[:most] if note.advice))
 
 
-def group_notes(merged: RunSet, groups: list[RowGroup]) -> list[NoteGroup]:
+def group_notes(run_notes: tuple[Note, ...], groups: list[RowGroup]) -> list[NoteGroup]:
     """The gravest first."""
     found: dict[tuple[str, str], NoteGroup] = {}
 
     def names_of(note: Note) -> list[str]:
         return found.setdefault((note.code, note.level), NoteGroup(note.code, note.level)).notes.setdefault(note, [])
 
-    for note in merged.run_notes:
+    several = sum(len(group.rows) for group in groups) > 1
+    for note in run_notes:
         names_of(note)
     for group in groups:
         for row in group.rows:
             for note in row.notes:
-                names_of(note).extend([full_name(groups, group, row)] if len(merged.rows) > 1 else [])
+                names_of(note).extend([full_name(groups, group, row)] if several else [])
     return sorted(found.values(), key=lambda group: _LEVELS.index(group.level))
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from dualmode.runs.methods import TIMERS
 from dualmode.runs.records import CaseRecord, Measurement, Note, Samples
 from dualmode.runs.settings import BenchSettings, Regime
 from dualmode.statistics import (
@@ -31,7 +32,6 @@ class Speedup:
     baseline: str
     interval: Interval
     verdict: Verdict
-    paired: bool
     notes: tuple[Note, ...] = ()
 
 
@@ -67,19 +67,19 @@ def _speedup(
         )
         notes.append(Note("measured-apart", evidence, level="info"))
     if unlike := _unlike(baseline, other):
-        return Speedup(baseline.variant, interval, "inconclusive", paired, (*notes, unlike))
+        return Speedup(baseline.variant, interval, "inconclusive", (*notes, unlike))
     result = verdict(interval, settings.threshold)
     if result == "inconclusive":
         precision = max(median.half_width for median in medians)
         allowance = 0.0 if paired else APART_ALLOWANCE
         notes.append(_what_would_settle(baseline.variant, interval, allowance, second, precision, settings))
-    return Speedup(baseline.variant, interval, result, paired, tuple(notes))
+    return Speedup(baseline.variant, interval, result, tuple(notes))
 
 
 def _unlike(baseline: Measurement, other: Measurement) -> Note | None:
     """A difference in method moves a time by more than most optimisations do, and no interval shows it."""
     if baseline.timer != other.timer:
-        timer = "sync" if "sync" in (baseline.timer, other.timer) else "gated"
+        timer = [timer for timer in TIMERS if timer in (baseline.timer, other.timer)][-1]
         evidence = (
             f"{baseline.variant} was timed with the {baseline.timer} timer and this with the {other.timer} timer."
         )

@@ -1,32 +1,68 @@
 """Where the time goes in an nsys trace: kernels, copies, API calls, idle gaps and NVTX ranges."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from dualmode.exports import Export
 
+T = TypeVar("T")
+_MOST_GAPS = 1000
 _OPERATION_COLUMNS = ["name", "start_ns", "duration_ns", "device"]
 
 
-@dataclass(frozen=True, eq=False)
-class Timeline:
-    """The summaries are sorted by their total time. What needs start times is None or empty for a summary export.
+@dataclass(frozen=True)
+class CallTotal:
+    name: str
+    count: int
+    duration_ns: float
+    mean_ns: float
+    share_pct: float
 
-    api_calls: name, count, duration_ns, mean_ns, share_pct
-    copies: the same for copies and memsets, with bytes and gbps
-    gaps: start_ns, duration_ns, device, after, before (the operations on each side); longest first
-    ranges: name, count, duration_ns (on the host), gpu_duration_ns (first GPU operation to last), gpu_operations
+
+@dataclass(frozen=True)
+class CopyTotal(CallTotal):
+    bytes: float
+    gbps: float
+
+
+@dataclass(frozen=True)
+class RangeTotal:
+    """`duration_ns` is on the host; `gpu_duration_ns` runs from the first GPU operation to the last."""
+
+    name: str
+    count: int
+    duration_ns: float
+    gpu_duration_ns: float
+    gpu_operations: float
+
+
+@dataclass(frozen=True)
+class Gap:
+    """`after` and `before` are the operations on each side."""
+
+    start_ns: float
+    duration_ns: float
+    device: str | None
+    after: str
+    before: str
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The totals are by name, and the longest come first. What needs start times is None or empty for a summary.
 
     `span_ns` runs from the first operation's start to the last one's end. A GPU is busy while any of its streams
     is, so `busy_ns` can be less than `kernel_ns`. With several GPUs, `busy_ns` and `idle_ns` are sums over them.
     """
 
-    copies: pd.DataFrame
-    api_calls: pd.DataFrame
-    gaps: pd.DataFrame
-    ranges: pd.DataFrame
+    copies: list[CopyTotal]
+    api_calls: list[CallTotal]
+    ranges: list[RangeTotal]
+    longest_gaps: list[Gap]
+    gap_count: int
     kernel_ns: float | None
     copy_ns: float | None
     api_ns: float | None
@@ -50,11 +86,13 @@ def summarise(export: Export) -> Timeline:
     timed = len(operations) > 0 and bool(operations[["start_ns", "duration_ns"]].notna().all(axis=None))
     gaps, busy_ns = _gaps_and_busy_ns(operations) if timed else (_gaps(operations.iloc[:0]), None)
     copy_totals = _by_name(copies, "bytes")
+    rates = copy_totals["bytes"] / copy_totals["duration_ns"].replace(0, np.nan)
     return Timeline(
-        copies=copy_totals.assign(gbps=copy_totals["bytes"] / copy_totals["duration_ns"].replace(0, np.nan)),
-        api_calls=_by_name(export.api_calls),
-        gaps=gaps,
-        ranges=_ranges(export.ranges),
+        copies=_records(CopyTotal, copy_totals.assign(gbps=rates)),
+        api_calls=_records(CallTotal, _by_name(export.api_calls)),
+        ranges=_records(RangeTotal, _ranges(export.ranges)),
+        longest_gaps=_records(Gap, gaps.head(_MOST_GAPS)),
+        gap_count=len(gaps),
         kernel_ns=_total_ns(kernels),
         copy_ns=_total_ns(copies),
         api_ns=_total_ns(export.api_calls),
@@ -62,6 +100,10 @@ def summarise(export: Export) -> Timeline:
         busy_ns=busy_ns,
         idle_ns=float(gaps["duration_ns"].sum()) if timed else None,
     )
+
+
+def _records(kind: type[T], frame: pd.DataFrame) -> list[T]:
+    return [kind(**{str(name): value for name, value in row.items()}) for row in frame.to_dict("records")]
 
 
 def _gaps_and_busy_ns(operations: pd.DataFrame) -> tuple[pd.DataFrame, float]:

@@ -14,6 +14,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,7 +33,7 @@ from dualmode.runs.records import (
     Purpose,
 )
 from dualmode.runs.settings import Tool
-from dualmode.runs.writing import cannot_write, encode, write_whole
+from dualmode.runs.writing import encode, first_free, write_whole
 
 T = TypeVar("T")
 
@@ -63,6 +64,10 @@ class StoredRun:
         """That of each record which names one."""
         named = (*(case.machine for case in self.cases), *(profile.record.machine for profile in self.profiles))
         return list(filter(None, (self.manifest.machine, *named)))
+
+
+def cases_profiled(profiles: Iterable[StoredProfile], purpose: Purpose) -> set[str]:
+    return {case.spec.id for profile in profiles if profile.record.purpose == purpose for case in profile.record.cases}
 
 
 class _Versioned(msgspec.Struct):
@@ -98,17 +103,7 @@ class RunFolder:
         write_whole(self.case_path(record.spec), data)
 
     def new_profile_folder(self, tool: Tool, purpose: Purpose) -> Path:
-        number = 1
-        while True:
-            folder = self.path / "profiles" / f"{tool}-{purpose}-{number}"
-            try:
-                folder.mkdir(parents=True)
-            except FileExistsError:
-                number += 1
-            except OSError as error:
-                raise cannot_write(folder, error) from error
-            else:
-                return folder
+        return first_free((self.path / "profiles" / f"{tool}-{purpose}-{number}" for number in count(1)), folder=True)
 
     def write_profile(self, folder: Path, record: ProfileRecord) -> None:
         write_whole(folder / "profile.json", msgspec.json.format(encode(record)))

@@ -1,18 +1,18 @@
 """Taking a run folder for writing, so that no run is overwritten and no two commands write one folder."""
 
 import errno
-import fcntl
 import itertools
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from dualmode.errors import MachineError, UsageError
+from filelock import FileLock, Timeout
+
+from dualmode.errors import UsageError
 from dualmode.runs.folder import REPORT_FILES, RunFolder
 from dualmode.runs.names import slug
-from dualmode.runs.writing import cannot_write
+from dualmode.runs.writing import cannot_write, first_free
 
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre without -o flock, NFS without lockd
 
@@ -57,39 +57,22 @@ def _make(path: Path, made: list[Path]) -> Path:
 
 def _make_default(name: str, made: list[Path]) -> Path:
     first = _make(Path("reports"), made) / f"{datetime.now():%Y%m%d-%H%M%S}-{slug(name) or 'run'}"
-    numbers = itertools.count(2)
-    path = first
-    while True:
-        try:
-            path.mkdir(parents=True)
-        except FileExistsError:
-            path = first.with_name(f"{first.name}-{next(numbers)}")
-        else:
-            made.append(path)
-            return path
+    made.append(first_free((first.with_name(first.name + f"-{n}" * (n > 1)) for n in itertools.count(1)), folder=True))
+    return made[-1]
 
 
 @contextmanager
 def _lock(path: Path) -> Iterator[None]:
-    try:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    except OSError as error:
-        raise cannot_write(path.parent, error) from error
-    try:
+    """FileLock passes over a file that its holder removed as it left."""
+    with ExitStack() as held:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            ours = path.stat().st_ino == os.fstat(descriptor).st_ino  # a holder removes the file as it leaves
-        except (BlockingIOError, FileNotFoundError):
-            ours = False
+            held.enter_context(FileLock(path, blocking=False, fallback_to_soft=False))
+        except Timeout:
+            raise UsageError(
+                f"Another dualmode is writing {path.parent}. Wait for it, or name another folder with -o."
+            ) from None
         except OSError as error:
             if error.errno not in _NO_LOCKS:
-                raise MachineError(f"Cannot lock {path}: {error.strerror}.") from error
-            ours = True
-        if not ours:
-            raise UsageError(f"Another dualmode is writing {path.parent}. Wait for it, or name another folder with -o.")
-        try:
-            yield
-        finally:
-            path.unlink(missing_ok=True)
-    finally:
-        os.close(descriptor)
+                raise cannot_write(path.parent, error) from error
+        held.callback(path.unlink, missing_ok=True)
+        yield

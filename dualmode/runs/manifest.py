@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-import dualmode
 from dualmode.runs.records import CaseSpec, Machine, Manifest, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, ProfileSettings
 from dualmode.runs.writing import storable_command
+from dualmode.version import __version__
 
 
 def new_manifest(
@@ -24,7 +24,7 @@ def new_manifest(
     """The git commit is that of the first workload's file, or else of the current folder."""
     files = [Path(info.target.rpartition(":")[0]) for info in workloads if info.target.startswith("/")]
     return Manifest(
-        dualmode_version=dualmode.__version__,
+        dualmode_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         command=storable_command(command),
         git_commit=(files and _git_commit(files[0].parent)) or _git_commit(Path()) if ask_git else None,

@@ -173,6 +173,16 @@ class CaseRecord(Struct, frozen=True, kw_only=True):
     measurements: tuple[Measurement, ...]
     wall_s: float | None = None
 
+    @property
+    def status(self) -> Status:
+        """The worst of its rows'."""
+        worst_first = ("failed", "wrong", "ok", "skipped")
+        return min((row.status for row in self.measurements), key=worst_first.index, default="skipped")
+
+    def rows_to_profile(self, purpose: Purpose) -> list[Measurement]:
+        """Only what was timed, and was right, is profiled. The cache check is there to prove cold rows."""
+        return [row for row in self.measurements if row.status == "ok" and (purpose != "cache" or row.cache == "cold")]
+
 
 class ProfiledCase(Struct, frozen=True, kw_only=True):
     """A case under a profiler. `ranges` maps each variant that ran to the name of its NVTX range."""

@@ -4,7 +4,6 @@ import math
 from typing import Literal, get_args
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from dualmode.errors import UsageError
 
@@ -19,7 +18,6 @@ Tool = Literal["ncu", "nsys"]
 _CHOICES = {"timer": TimerChoice, "regime": RegimeChoice, "cache": CacheChoice, "fill": Fill}
 _POSITIVE = ("iterations", "precision", "max_time_s", "expect_clock_mhz", "threshold")
 _NOT_NEGATIVE = ("warmup", "seed", "cooldown_s")
-_NOT_NCUS = ("ncu_path", "nsys_path", "nsys_args")
 
 
 class BenchSettings(Struct, frozen=True, kw_only=True):
@@ -77,9 +75,3 @@ class ProfileSettings(Struct, frozen=True, kw_only=True):
     @property
     def filters_launches(self) -> bool:
         return bool(self.kernel or self.launch_skip or self.launch_count)
-
-    def collected_by(self, tool: Tool) -> dict[str, object]:
-        """The settings that decide what `tool` records. Where it is installed does not."""
-        if tool == "nsys":
-            return {"from_start": self.from_start, "nsys_args": self.nsys_args}
-        return {name: value for name, value in asdict(self).items() if name not in _NOT_NCUS}

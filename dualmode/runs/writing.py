@@ -38,6 +38,19 @@ def write_whole(path: Path, data: bytes) -> None:
             partial.unlink()
 
 
+def first_free(paths: Iterable[Path], folder: bool) -> Path:
+    """Makes the first of these endless names that nobody else has made, as a folder or an empty file."""
+    try:
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                path.mkdir() if folder else path.touch(exist_ok=False)
+                break
+    except OSError as error:
+        raise cannot_write(Path(error.filename), error) from error
+    return path
+
+
 def cannot_write(path: Path, error: OSError) -> MachineError:
     full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     cure = "Finished cases are kept: free some space and add --resume." if full else "Name another folder with -o."

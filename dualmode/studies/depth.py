@@ -7,19 +7,19 @@ Both are fitted by least squares on the logarithm, so that each point's relative
 fitted too, up to the card's peak: a kernel's instructions may reach only part of that at any depth.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-import pandas as pd
 
+from dualmode.results.groups import RowGroup
 from dualmode.statistics import Floats
-from dualmode.studies.series import Context, timed_rows
+from dualmode.studies.series import Point, TimedRows
 from dualmode.text.phrases import format_count
 from dualmode.text.units import format_number, format_percent, known
 
 DEPTH_AXIS = "stages"
+_OCCUPANCY = "achieved_occupancy_pct"
 _MOST_KAPPA = 1000.0  # throughput that is proportional to depth would send κ and the ceiling to infinity
 
 
@@ -94,7 +94,7 @@ class DepthFit:
 class DepthStudy:
     """One kernel and problem at several depths. Where `with_occupancy` is None, `occupancy_description` says why."""
 
-    context: Context
+    title: str
     points: tuple[DepthPoint, ...]
     plain: DepthFit
     with_occupancy: DepthFit | None
@@ -103,9 +103,7 @@ class DepthStudy:
     def description(self) -> str:
         best = max(self.points, key=lambda point: point.tflops)
         depths = format_count(len(self.points), "depth")
-        return (
-            f"{self.context.title}: of {depths}, S = {best.stages} is fastest, at {format_number(best.tflops)} TFLOP/s."
-        )
+        return f"{self.title}: of {depths}, S = {best.stages} is fastest, at {format_number(best.tflops)} TFLOP/s."
 
     @property
     def occupancy_description(self) -> str:
@@ -120,33 +118,30 @@ class DepthStudy:
         return f"{len(self.points)} depths are too few to fit 3 parameters, so there is no occupancy factor."
 
 
-def fit_depth(frame: pd.DataFrame, axes: Sequence[str] | None = None) -> tuple[DepthStudy, ...]:
-    """A study for each set of rows that differ only in `stages`. `frame` has report.csv's columns."""
-    studies = []
-    for timed in (timed for timed in timed_rows(frame, axes) if DEPTH_AXIS in timed.axes):
-        columns = (DEPTH_AXIS, "tflops", "blocks_per_sm", "achieved_occupancy_pct", "peak_pct")
-        values = pd.DataFrame({column: timed.numbers(column) for column in columns})
-        values = values[values[DEPTH_AXIS].gt(0) & values["tflops"].gt(0)]
-        for context, group in timed.series([DEPTH_AXIS], values, 2):
-            rows = group.drop_duplicates(DEPTH_AXIS).sort_values(DEPTH_AXIS)
-            if len(rows) >= 2:
-                studies.append(_study(context, rows))
-    return tuple(studies)
+def fit_depth(group: RowGroup) -> tuple[DepthStudy, ...]:
+    """A study for each set of rows that differ only in `stages`."""
+    timed = TimedRows(group)
+    points = [point for point in timed.points if point.size(DEPTH_AXIS) and point.row.tflops]
+    return tuple(_study(title, line) for title, line in timed.series([DEPTH_AXIS], points, 2)) if points else ()
 
 
-def _study(context: Context, rows: pd.DataFrame) -> DepthStudy:
-    points = tuple(
-        DepthPoint(int(stages), tflops, int(blocks) if blocks >= 1 else None, achieved if known(achieved) else None)
-        for stages, tflops, blocks, achieved, _ in rows.itertuples(index=False)
-    )
-    stages, tflops, blocks = (rows[column].to_numpy() for column in (DEPTH_AXIS, "tflops", "blocks_per_sm"))
-    peak = float((100 * rows["tflops"] / rows["peak_pct"]).max())
+def _point(point: Point) -> DepthPoint:
+    row = point.row
+    blocks, achieved = row.info.get("blocks_per_sm", row.spec.params.get("blocks_per_sm")), row.counter(_OCCUPANCY)
+    resident = int(blocks) if known(blocks) and blocks >= 1 else None
+    return DepthPoint(point.size(DEPTH_AXIS) or 0, row.tflops or 0, resident, achieved if known(achieved) else None)
+
+
+def _study(title: str, line: list[Point]) -> DepthStudy:
+    points = tuple(sorted(map(_point, line), key=lambda point: point.stages))
+    stages, tflops, blocks = np.array([(p.stages, p.tflops, p.blocks_per_sm) for p in points], float).T
+    peak = max((100 * (p.row.tflops or 0) / p.row.roofline.peak_pct for p in line if p.row.roofline), default=0)
     # A peak that a measurement exceeds is a wrong one, and must not bend the fit.
     limit = peak if peak > tflops.max() else np.inf
     varies = bool((blocks >= 1).all()) and len(set(blocks)) > 1 and len(points) >= 3
     with_occupancy = _fit(stages, blocks / blocks.max(), tflops, limit) if varies else None
     plain = _fit(stages, np.ones_like(stages), tflops, limit)
-    return DepthStudy(context, points, plain, with_occupancy)
+    return DepthStudy(title, points, plain, with_occupancy)
 
 
 def _fit(stages: Floats, occupancy: Floats, tflops: Floats, limit: float) -> DepthFit:
@@ -164,17 +159,25 @@ def _fit(stages: Floats, occupancy: Floats, tflops: Floats, limit: float) -> Dep
 
 
 def _solve(stages: Floats, occupancy: Floats, tflops: Floats, limit: float) -> Floats:
-    """The ceiling's logarithm, κ and, only where occupancy varies, γ."""
-    count = 3 if np.ptp(occupancy) else 2
-    start = np.array([np.log(tflops.max()), 1.0, 0.5])[:count]
-    bounds = np.array([[-np.inf, 0.0, 0.0], [np.log(limit), _MOST_KAPPA, np.inf]])[:, :count]
+    """The ceiling's logarithm, κ and, only where occupancy varies, γ. It searches ever finer grids of κ."""
+    kappas = np.concatenate([[0], np.geomspace(0.001, _MOST_KAPPA, 200)])
+    for _ in range(6):
+        logs = np.log(tflops * (stages + kappas[:, None]) / stages)
+        log_ceiling, gamma, error = _best_line(np.log(occupancy), logs, np.log(limit))
+        best = int(error.argmin())
+        solution = np.array([log_ceiling[best], kappas[best], gamma[best]])
+        kappas = np.linspace(kappas[max(best - 1, 0)], kappas[min(best + 1, len(kappas) - 1)], 21)
+    return solution[: 3 if np.ptp(occupancy) else 2]
 
-    from scipy.optimize import least_squares  # half a second to load, and most reports have no depth study
 
-    def residuals(solution: Floats) -> Floats:
-        return np.log(_model(solution, stages, occupancy) / tflops)
-
-    return np.asarray(least_squares(residuals, start, bounds=(bounds[0], bounds[1])).x, dtype=np.float64)
+def _best_line(x: Floats, ys: Floats, highest: float) -> tuple[Floats, Floats, Floats]:
+    """For each row of `ys`: the intercept up to `highest`, the slope from 0 up, and the squared error."""
+    centred = x - x.mean()
+    slope = np.maximum(ys @ centred / (centred @ centred), 0) if np.ptp(x) else np.zeros(len(ys))
+    intercept = np.minimum(ys.mean(axis=1) - slope * x.mean(), highest)
+    if np.ptp(x):  # the same slope, unless the intercept is held at its limit
+        slope = np.maximum((ys - intercept[:, None]) @ x / (x @ x), 0)
+    return intercept, slope, ((ys - intercept[:, None] - slope[:, None] * x) ** 2).sum(axis=1)
 
 
 def _model(solution: Floats, stages: Floats, occupancy: Floats) -> Floats:

@@ -1,89 +1,48 @@
-"""Rows of report.csv that differ only in some axes."""
+"""A group's timed rows, in series that differ only in some axes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import pandas as pd
-
-from dualmode.dtypes import python_scalar
-from dualmode.runs.records import Value
-
-_CONDITIONS = ("workload", "variant", "regime", "gpu")
+from dualmode.results.groups import RowGroup, value_text
+from dualmode.results.row import Row
+from dualmode.statistics import Interval
 
 
 @dataclass(frozen=True)
-class Context:
-    """What the rows of a series share. `fixed` has the other axes; `distinct` names those that differ elsewhere."""
+class Point:
+    """A row that has a time."""
 
-    workload: str
-    variant: str
-    regime: str
-    gpu: str
-    fixed: tuple[tuple[str, Value], ...]
-    distinct: tuple[str, ...]
+    row: Row
+    time: Interval
 
-    @property
-    def title(self) -> str:
-        """Enough to tell this series from the workload's others: `gemm (dtype=bf16, k=4096)`."""
-        conditions = [getattr(self, name) for name in _CONDITIONS[1:] if name in self.distinct]
-        details = [*conditions, *(f"{name}={value}" for name, value in self.fixed if name in self.distinct)]
-        return f"{self.workload} ({', '.join(details)})" if details else self.workload
+    def size(self, axis: str) -> int | None:
+        """The axis's value, if it is a whole number above 0."""
+        value = self.row.spec.params.get(axis)
+        return int(value) if isinstance(value, int | float) and value > 0 and value % 1 == 0 else None
 
 
-@dataclass(frozen=True, eq=False)
 class TimedRows:
-    """One workload's rows that have a time, and the axes that it has."""
+    def __init__(self, group: RowGroup) -> None:
+        self.points = [Point(row, row.time) for row in group.rows if row.time and row.time.value > 0]
+        self.axes = tuple(dict.fromkeys(axis for point in self.points for axis in point.row.spec.params))
+        self._words = {point.row: self._describe(point.row) for point in self.points}
+        self._varying = [len(set(words)) > 1 for words in zip(*self._words.values(), strict=True)]
 
-    rows: pd.DataFrame
-    axes: tuple[str, ...]
+    def series(self, moving: Sequence[str], points: Sequence[Point], least: int) -> Iterator[tuple[str, list[Point]]]:
+        """Each with a title that tells it from the others, such as `gemm (dtype=bf16, k=4096)`.
 
-    def numbers(self, column: str) -> "pd.Series[float]":
-        """NaN where the value or the whole column is missing."""
-        if column not in self.rows:
-            return pd.Series(float("nan"), index=self.rows.index)
-        return pd.to_numeric(self.rows[column], errors="coerce").astype(float)
+        Of a case that is listed twice, the first row counts. A series of fewer than `least` points is left out.
+        """
+        told = [at for at, name in enumerate((None, None, *self.axes)) if self._varying[at] and name not in moving]
+        found: dict[tuple[str, ...], dict[object, Point]] = {}
+        for point in points:
+            words, params = self._words[point.row], point.row.spec.params
+            found.setdefault(tuple(words[at] for at in told), {}).setdefault(tuple(map(params.get, moving)), point)
+        for words, members in found.items():
+            if len(members) >= least:
+                workload = points[0].row.spec.workload
+                yield f"{workload} ({', '.join(words)})" if words else workload, list(members.values())
 
-    def texts(self, column: str) -> "pd.Series[str]":
-        if column not in self.rows:
-            return pd.Series("", index=self.rows.index)
-        return self.rows[column].astype(object).map(lambda value: "" if pd.isna(value) else str(value))
-
-    def series(self, moving: Sequence[str], values: pd.DataFrame, least: int) -> Iterator[tuple[Context, pd.DataFrame]]:
-        """`values`, indexed like `rows`, in groups of `least` or more rows that differ only in the `moving` axes."""
-        fixed = [axis for axis in self.axes if axis not in moving]
-        keys = pd.DataFrame({name: self.texts(name) for name in (*_CONDITIONS, *fixed)})
-        distinct = tuple(name for name in keys.columns if keys[name].nunique() > 1)
-        numbers = keys.loc[values.index].groupby(list(keys.columns), sort=False).ngroup()
-        kept = numbers.map(numbers.value_counts()) >= least
-        for _, group in values[kept].groupby(numbers[kept], sort=False):
-            first = group.index[0]
-            workload, variant, regime, gpu = (str(keys.at[first, name]) for name in _CONDITIONS)
-            others = tuple((axis, _plain(self.rows.at[first, axis])) for axis in fixed)
-            yield Context(workload, variant, regime, gpu, others, distinct), group
-
-
-def timed_rows(frame: pd.DataFrame, axes: Sequence[str] | None = None) -> Iterator[TimedRows]:
-    """By default the axes are the columns between `variant` and `status`, but for the shorthand `size`."""
-    columns = list(frame.columns)
-    if not {"workload", "variant", "status", "time_us"} <= set(columns):
-        return
-    if axes is None:
-        between = columns[columns.index("variant") + 1 : columns.index("status")]
-        axes = [name for name in between if not (name == "size" and _repeats_axes(frame, name, between))]
-    timed = frame[frame["status"].eq("ok") & pd.to_numeric(frame["time_us"], errors="coerce").gt(0)]
-    for _, rows in timed.reset_index(drop=True).groupby("workload", sort=False):
-        yield TimedRows(rows, tuple(axis for axis in axes if axis in rows and rows[axis].notna().any()))
-
-
-def _repeats_axes(frame: pd.DataFrame, column: str, axes: Sequence[str]) -> bool:
-    given = frame[frame[column].notna()]
-    return any(given[axis].eq(given[column]).fillna(False).all() for axis in axes if axis != column)
-
-
-def _plain(value: Any) -> Value:
-    """An integer axis turns float in a frame where another workload lacks it."""
-    value = python_scalar(value)
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value if isinstance(value, Value) else str(value)
+    def _describe(self, row: Row) -> tuple[str, ...]:
+        axes = (f"{axis}={value_text(row.spec.params.get(axis, ''))}" for axis in self.axes)
+        return row.variant, row.regime or "", *axes

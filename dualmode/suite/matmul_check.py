@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dualmode.gpu import open_gpu
+from dualmode.gpu.opening import open_gpu
 from dualmode.gpu.protocol import Array
 from dualmode.suite.matmul import Problem
 

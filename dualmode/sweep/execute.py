@@ -11,6 +11,7 @@ from dualmode.profiling.arguments import passed_through
 from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.lock import locked_run_folder
 from dualmode.runs.manifest import new_manifest
+from dualmode.runs.methods import TOOL_FOR
 from dualmode.runs.records import Machine, Note
 from dualmode.runs.writing import cannot_write
 from dualmode.sweep.events import Event, Remark, RunStarted
@@ -93,12 +94,8 @@ def _logs(folder: RunFolder) -> set[Path]:
 
 def _sweep_up(folder: RunFolder, scratch: Path) -> None:
     """Removes what an interrupted writer leaves: none of it is a result."""
-    unfinished = [
-        path
-        for pattern in ("ncu-counters-*", "ncu-cache-*", "nsys-trace-*")
-        for path in folder.path.glob(f"profiles/{pattern}")
-        if not (path / "profile.json").exists()
-    ]
+    profiles = [path for purpose, tool in TOOL_FOR.items() for path in folder.path.glob(f"profiles/{tool}-{purpose}-*")]
+    unfinished = [path for path in profiles if not (path / "profile.json").exists()]
     for path in (scratch, *unfinished):
         shutil.rmtree(path, ignore_errors=True)
     for path in (*folder.path.glob(".run.json.*.partial"), *folder.path.glob("cases/.*.partial")):

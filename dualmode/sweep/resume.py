@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from dualmode.errors import UsageError
 from dualmode.runs.folder import RunFolder
+from dualmode.runs.methods import TOOLS
 from dualmode.runs.records import Manifest, ProfileRecord
 from dualmode.sweep.request import Request
 
@@ -44,7 +45,7 @@ def _changes(manifest: Manifest, records: Sequence[ProfileRecord], request: Requ
     yield from _changed_settings(asdict(manifest.bench), asdict(request.bench))
     for record in records:
         if record.purpose in request.stages and record.purpose != "cache" and record.exports:
-            yield from _changed_settings(*(s.collected_by(record.tool) for s in (record.settings, request.profile)))
+            yield from _changed_settings(*(TOOLS[record.tool].collected(s) for s in (record.settings, request.profile)))
 
 
 def _changed_settings(before: Mapping[str, object], now: Mapping[str, object]) -> Iterator[str]:

@@ -1,24 +1,66 @@
-"""Demangled C++ kernel names, cut down to the part that tells one kernel from another."""
+"""C++ kernel names: the one place that demangles them, takes them apart and shortens them."""
 
+import ctypes
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 
 from dualmode.text.phrases import shared_length
 
 # The condition of an enable_if may hold a bare < or >, which would spoil the count of brackets.
-_NOISE = re.compile(r"^std::enable_if<.*?>::type |(?:\(anonymous namespace\)|<unnamed>)::")
+_NOISE = re.compile(r"^[\w: ]*enable_if<.*?>::type |(?:\(anonymous namespace\)|<unnamed>|\b_INTERNAL_\w+)::")
 _NAMESPACE = re.compile(r"\b\w+::")
 _LITERAL_CAST = re.compile(r"\((?:unsigned )?(?:bool|int|long)\)(?=-?\d)")
 
 
-@lru_cache(maxsize=4096)
-def short_name(name: str, limit: int = 48) -> str:
-    """`name` without its return type and parameters; then, while it is too long, without namespaces and the tail.
+class KernelName(str):
+    """A whole name, such as `void ns::gemm<float, 128>(const float *)`, which may have been cut short."""
 
-    `void ns::gemm<float, 128>(const float *)` gives `ns::gemm<float, 128>`.
-    """
-    short = _LITERAL_CAST.sub("", _function(_NOISE.sub("", name.strip())))
+    @cached_property
+    def instance(self) -> str:
+        """`ns::gemm<float, 128>`: the last word before the parameters. A name that is not C++ is left whole."""
+        name = _NOISE.sub("", self.strip())
+        depth = start = 0
+        for at, character in enumerate(name if "(" in name or "<" in name else ""):
+            if depth == 0 and character == "(" and at > start:
+                name = name[:at]
+                break
+            if depth == 0 and character == " " and name[at + 1 : at + 2].isidentifier():
+                start = at + 1
+            depth += (character in "<([") - (character in ">)]")
+        return _LITERAL_CAST.sub("", name[start:])
+
+    @cached_property
+    def function(self) -> str:
+        """`ns::gemm`, whatever the template arguments."""
+        depth, outside = 0, []
+        for character in self.instance:
+            depth += character == "<"
+            outside += [] if depth else [character]
+            depth -= character == ">" and depth > 0
+        return "".join(outside)
+
+    @property
+    def base(self) -> str:
+        """`gemm`: the part that every page and option of both profilers prints."""
+        return self.function.rpartition("::")[2]
+
+
+parse_name = lru_cache(maxsize=4096)(KernelName)
+
+
+@cache
+def demangle(symbol: str) -> KernelName:
+    if not symbol.startswith("_Z"):
+        return KernelName(symbol)
+    function = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    function.restype = ctypes.c_char_p
+    return KernelName((function(symbol.encode(), None, None, None) or symbol.encode()).decode(errors="replace"))
+
+
+def short_name(name: str, limit: int = 48) -> str:
+    """The instance; then, while it is too long, without namespaces and the tail."""
+    short = parse_name(name).instance
     if len(short) <= limit:
         return short
     function, bracket, arguments = short.partition("<")
@@ -37,7 +79,7 @@ def short_names(names: Sequence[str], limit: int) -> list[str]:
     """As `short_name`, but names that would come out alike show the place where they first differ."""
     alike: dict[str, dict[str, str]] = {}
     for name in names:
-        alike.setdefault(short_name(name, limit), {})[name] = _NAMESPACE.sub("", short_name(name, len(name)))
+        alike.setdefault(short_name(name, limit), {})[name] = _NAMESPACE.sub("", parse_name(name).instance)
     found = {}
     for short, members in alike.items():
         for name, whole in members.items():
@@ -61,17 +103,3 @@ def shorten(text: str, limit: int) -> str:
         return text
     tail = (limit - 1) // 3
     return f"{text[: limit - 1 - tail]}…{text[len(text) - tail :]}"
-
-
-def _function(name: str) -> str:
-    """The last word before the parameter list. A name with neither parameters nor a template is left whole."""
-    if "(" not in name and "<" not in name:
-        return name
-    depth = start = 0
-    for at, character in enumerate(name):
-        if depth == 0 and character == "(" and at > start:
-            return name[start:at]
-        if depth == 0 and character == " " and name[at + 1 : at + 2].isidentifier():
-            start = at + 1
-        depth += (character in "<([") - (character in ">)]")
-    return name[start:]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dualmode.hardware.peaks import roofline
+from dualmode.runs.methods import TIMERS
 from dualmode.runs.records import CacheState, Device, Note, Work
 from dualmode.runs.settings import BenchSettings, Regime, Timer
 from dualmode.statistics import median_interval, outliers
@@ -133,12 +134,12 @@ def _shared_gpu(e: TimingEvidence) -> Note | None:
 
 
 def _launch_gaps(e: TimingEvidence) -> Note | None:
-    if e.timer == "sync":
+    if TIMERS[e.timer].includes_host:
         evidence = f"the time includes the GPU's waits for the host, which spends {format_time(e.host_us)} in a call."
         return Note(
             "launch-gaps", evidence, "Take host reads out of the callable; `dualmode run` shows the kernels' own time."
         )
-    if e.timer == "gated" and _GAP_US / e.time_us > 0.02:
+    if TIMERS[e.timer].gated and _GAP_US / e.time_us > 0.02:
         evidence = f"gated launches leave gaps of about 1 µs, {_GAP_US / e.time_us:.0%} of this time for each kernel."
         return Note("launch-gaps", evidence, "A callable that a CUDA graph can capture is timed without them.")
     return None
@@ -194,7 +195,7 @@ def _above_peak(e: TimingEvidence) -> Note | None:
 
 
 def _launch_bound(e: TimingEvidence) -> Note | None:
-    if e.timer == "sync" or e.host_us <= 1.05 * e.time_us:
+    if TIMERS[e.timer].includes_host or e.host_us <= 1.05 * e.time_us:
         return None
     evidence = f"a call takes the host {format_time(e.host_us)}, so a Python loop would leave the GPU waiting."
     return Note("launch-bound", evidence, "Use a CUDA graph, or fuse or batch the work.", "info")

@@ -1,23 +1,30 @@
-"""A callable's first launches: they compile it, show what it changes, and find a timer that can time it."""
+"""A callable's first launches: they compile it, show what it changes, and find its timer and the size of its blocks."""
 
+import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dualmode.checking import faults
 from dualmode.gpu.protocol import INSPECTED_LAUNCHES, Array, Gpu
+from dualmode.runs.methods import TIMERS
 from dualmode.runs.settings import Timer
 from dualmode.workloads.buffers.operands import Operands, leaves
 from dualmode.workloads.buffers.rotating_call import RotatingCall
 from dualmode.workloads.case import Function
 
+BLOCK_US = 2000
+"""An event pair costs about 4 µs, which is 0.2% of this."""
+
+_SHORTEST_US = 500
+_GRAPH_OPERATIONS = 1500  # each costs the host microseconds to capture and instantiate
+_GATED_US = 1800  # the queue behind a gate holds about 1,000 operations, and each takes 2 µs or more
 _PILOT_US = 1000
 _UNSEEN_US = 8  # a probe's own noise is a few microseconds
 _UNSEEN_SHARE = 0.02
 _SYNC_US = 50
 _PROBE_US = 100_000
 _EMPTY_KERNEL_US = 0.5  # in a graph; outside one it takes over 1.5
-_NO_WORK_US = {"gated": 0.4, "sync": 1.2}  # the sync timer also sees Python make its empty calls
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ def _unseen_us(gpu: Gpu, call: RotatingCall, calls: int, timer: Timer, seen_us: 
 
 def require_work(timer: Timer, launch_us: float) -> None:
     """For the timers that cannot look at what was launched."""
-    if launch_us < _NO_WORK_US.get(timer, 0):
+    if launch_us < TIMERS[timer].least_work_us:
         raise faults.no_gpu_work(f"a call takes {launch_us:.2f} µs, less than an empty kernel")
 
 
@@ -110,3 +117,24 @@ def _least_above(values: Iterable[float], limit: float) -> float | None:
             return None
         seen.append(value)
     return min(seen)
+
+
+def launches_per_block(timer: Timer, estimate: Estimate, host_us: float, copies: int, in_place: bool) -> int:
+    """A graph has its pointers built in, so it visits every copy equally often. The other timers carry on in turn.
+
+    A launch that works `in_place` gets each copy once, unless that would leave the block too short to time.
+    """
+    launches = _for_length(timer, estimate, host_us, copies)
+    return min(launches, copies) if in_place and copies * estimate.launch_us >= _SHORTEST_US else launches
+
+
+def copies_for_one_visit(estimate: Estimate) -> int:
+    return min(_GRAPH_OPERATIONS, math.ceil(2 * _SHORTEST_US / estimate.launch_us))
+
+
+def _for_length(timer: Timer, estimate: Estimate, host_us: float, copies: int) -> int:
+    by_host = TIMERS[timer].host_budget_us / max(host_us, 1.0)
+    if not TIMERS[timer].replays:
+        return max(1, int(min(_GATED_US / estimate.launch_us, by_host, 500)))
+    wanted = min(BLOCK_US / estimate.launch_us, by_host, _GRAPH_OPERATIONS / (estimate.operations or 1))
+    return copies * max(1, round(wanted / copies))

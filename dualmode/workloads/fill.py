@@ -10,7 +10,7 @@ from typing import Literal
 
 from dualmode.dtypes import dtype_of
 from dualmode.errors import UsageError
-from dualmode.gpu import open_gpu
+from dualmode.gpu.opening import open_gpu
 from dualmode.gpu.protocol import Array, Gpu
 from dualmode.runs.settings import BenchSettings
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dualmode as dm
-from dualmode.checking.tolerance import default_tolerance
+from dualmode.checking.reference import default_tolerance
 from dualmode.dtypes import dtype_of
 from tests.scripted.gpu import launch
 from tests.timing.cases import codes, doubler, doubling_case

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from dualmode.comparison import compare as comparison
+from dualmode.results.model import RunSet
+from dualmode.results.opening import open_results
 from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.names import case_id, range_name
 from dualmode.runs.records import (
@@ -23,6 +26,7 @@ from dualmode.runs.records import (
     Samples,
     Work,
 )
+from dualmode.runs.settings import ProfileSettings
 
 DEVICE = Device(
     name="NVIDIA H200",
@@ -108,3 +112,12 @@ def export(path, *kernels):
         writer.writeheader()
         writer.writerows([units, *(row | {"ID": number} for number, row in enumerate(kernels))])
     return path
+
+
+def compare(*sides, **options):
+    """Of stored runs, or of exports."""
+    opened = (
+        RunSet.of(side) if isinstance(side, StoredRun) else open_results([side], None, ProfileSettings())
+        for side in sides
+    )
+    return comparison.compare(*opened, **options)

@@ -1,11 +1,8 @@
 import pytest
 
-from dualmode.comparison.compare import compare
-from dualmode.comparison.programs import Profile
 from dualmode.errors import UsageError
-from dualmode.exports import read_export
 from dualmode.report.comparison.text import summarise
-from tests.comparison.runs import case, export, kernel, run, save, timed
+from tests.comparison.runs import case, compare, export, kernel, run, save, timed
 
 DURATION = "gpu__time_duration.sum"
 
@@ -13,8 +10,7 @@ DURATION = "gpu__time_duration.sum"
 @pytest.fixture
 def profiles(tmp_path):
     def compared(base, new, **options):
-        sides = (Profile(n, [read_export(export(tmp_path / n, *k))]) for n, k in (("a.csv", base), ("b.csv", new)))
-        return compare(*sides, **options)
+        return compare(export(tmp_path / "a.csv", *base), export(tmp_path / "b.csv", *new), **options)
 
     return compared
 
@@ -126,6 +122,40 @@ def test_exports_without_durations_still_show_what_moved(profiles):
 
 
 def test_a_benchmark_is_not_compared_with_an_export(tmp_path):
-    profile = Profile("a.csv", [read_export(export(tmp_path / "a.csv", kernel("fma_bound")))])
+    profile = export(tmp_path / "a.csv", kernel("fma_bound"))
     with pytest.raises(UsageError, match="has no profile"):
         compare(run(case(272.0)), profile)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "std::enable_if<(T1 > 0), void>::type {}<{}>(float *)",
+        "typename std::enable_if<!T2, void>::type ns::{}<{}, false>(ns::Args<T1>)",
+        "void {}<{}>(float *)",
+    ],
+)
+def test_a_regression_is_found_when_the_template_arguments_change(profiles, name):
+    def side(tile, gemm_ns):
+        times = {"gemm": gemm_ns, "reduce": 50_000}
+        return [kernel("copy_coalesced", name.format(f, tile), **{DURATION: str(ns)}) for f, ns in times.items()]
+
+    result = profiles(side(64, 100_000), side(128, 300_000)[::-1])
+    assert [(row.outcome, row.base_us, row.new_us) for row in result.rows] == [("same", 50, 50), ("slower", 100, 300)]
+    assert result.failed
+
+
+def test_instances_of_one_function_are_paired_in_launch_order(profiles):
+    base, new = (
+        [kernel("copy_coalesced", f"void f<{n}>(float *)", **{DURATION: str(ns)}) for n, ns in side.items()]
+        for side in ({1: 100_000, 2: 20_000}, {3: 100_000, 4: 60_000})
+    )
+    assert [(row.base_us, row.new_us) for row in profiles(base, new).rows] == [(100, 100), (20, 60)]
+
+
+def test_kernels_that_find_no_partner_are_not_passed_in_silence(profiles):
+    kept = kernel("fma_bound")
+    result = profiles([kept, kernel("divergent")], [kept, kernel("copy_coalesced"), kernel("shared_conflicts")])
+    (note,) = (note for note in result.notes if note.code == "kernels-unpaired")
+    assert note.level == "warning"
+    assert note.evidence.startswith("1 kernel of the base (69.0 µs) and 2 of the new side (1.19 ms)")

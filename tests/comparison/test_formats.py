@@ -4,14 +4,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dualmode.comparison.compare import compare
 from dualmode.report.comparison.html import render_html
 from dualmode.report.comparison.junit import render_junit
 from dualmode.report.comparison.markdown import render_markdown
 from dualmode.report.comparison.records import comparison_records
 from dualmode.report.comparison.terminal import render
-from dualmode.report.terminal.plain import plain_text
-from tests.comparison.runs import case, run, timed, untimed
+from dualmode.report.terminal.fitting import plain_text
+from tests.comparison.runs import case, compare, run, timed, untimed
 
 NAME = "<script>alert(1)</script>|[red]\x1b"
 SHOWN = NAME.replace("\x1b", "\\x1b")

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from dualmode.comparison.compare import compare
 from dualmode.errors import UsageError
 from dualmode.runs.records import Axis, Note, Telemetry, WorkloadInfo
 from dualmode.runs.settings import BenchSettings
-from tests.comparison.runs import MACHINE, case, on, run, timed, untimed
+from tests.comparison.runs import MACHINE, case, compare, on, run, timed, untimed
 
 
 def one(base, new, **options):

@@ -4,12 +4,16 @@ import csv
 import functools
 import lzma
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from dualmode.diagnosis.findings import Diagnoser
 from dualmode.exports import Export, combine, read_export
 from dualmode.exports.model import LAUNCHES, RULES, frame
+from dualmode.results.counters import COUNTERS
+from dualmode.results.launches import Recording
 
 DATA = Path(__file__).parents[1] / "data"
 ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
@@ -93,6 +97,30 @@ def recorded(*names):
     return export
 
 
+def repeated(name, copies):
+    one = recorded(name)
+    count = len(one.launches)
+    return replace(
+        one,
+        launches=pd.concat([one.launches] * copies, ignore_index=True),
+        metrics=pd.concat([one.metrics] * copies, ignore_index=True),
+        rules=pd.concat(one.rules.assign(launch=one.rules["launch"] + count * copy) for copy in range(copies)),
+    )
+
+
 def expected(name):
     with (DATA / "diagnosis" / f"{name}_expected.tsv").open() as table:
         return list(csv.DictReader(table, delimiter="\t"))
+
+
+def bottlenecks(export):
+    return Diagnoser(export).bottlenecks
+
+
+def diagnose(export, launch, declared_bytes=None):
+    return Diagnoser(export).diagnose(launch, declared_bytes)
+
+
+def counter_frame(export):
+    recording = Recording(export)
+    return pd.DataFrame({name: recording.column(name) for name, counter in COUNTERS.items() if counter.read})

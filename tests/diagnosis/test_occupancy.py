@@ -1,7 +1,6 @@
 import pytest
 
-from dualmode.diagnosis.findings import diagnose
-from tests.diagnosis.kernels import only, recorded
+from tests.diagnosis.kernels import diagnose, only, recorded
 
 
 def occupancy(limits, **counters):

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dualmode.diagnosis.findings import bottlenecks, diagnose
-from tests.diagnosis.kernels import CYCLES, ELAPSED, NAMES, launch, only
+from tests.diagnosis.kernels import CYCLES, ELAPSED, NAMES, bottlenecks, diagnose, launch, only
 
 STRIDED = {"sectors": 9e6, "ideal_sectors": 2e6}
 LOW_OCCUPANCY = {"achieved": 15, "theoretical": 16.7}

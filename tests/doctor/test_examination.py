@@ -6,13 +6,11 @@ import pytest
 
 from tests.scripted import profilers
 
-# The scripted GPU has no driver library and no NVML, so these stand in for both.
+# The scripted GPU has no NVML, so this stands in for it.
 SITE = """
 import os, runpy, sys, time
 runpy.run_path({scripted!r})
 if "dualmode.doctor.probes" in sys.orig_argv:
-    from dualmode.gpu import availability
-    availability.driver_cuda_version = lambda: (13, 0)
     if sys.orig_argv[-1] == "gpu":
         exec(os.environ.get("GPU_PROBE", ""))
 """
@@ -62,6 +60,7 @@ def test_each_failure_is_printed_with_its_cure(doctor):
     assert "libdw.so.1" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("gpu_probe", "detail"), [("time.sleep(60)", "No answer in 4 s"), ("os.kill(os.getpid(), 9)", "ended by SIGKILL")]
 )

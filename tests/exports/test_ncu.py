@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from dualmode.errors import UsageError
-from dualmode.exports import cells, combine, pages, read_export
+from dualmode.exports import combine, read_export
+from dualmode.exports.ncu.ranges import ncu_ranges, ncu_start_end_ranges
+from dualmode.exports.reports import NCU_PAGES, drop_instructions
 from dualmode.exports.tools import find_tool
 from dualmode.runs.settings import ProfileSettings
 from tests.exports.samples import (
@@ -47,7 +49,7 @@ def test_the_raw_page_gives_each_launch():
         (65536, 1, 1),
         (256, 1, 1),
     )
-    assert (first.device, first.compute_capability, first.ranges) == ("NVIDIA H200 (0)", "9.0", ("copy_coalesced",))
+    assert (first.device, first.ranges) == ("NVIDIA H200 (0)", ("copy_coalesced",))
     assert export.metrics.loc[0, [OCCUPANCY, READ_BYTES]].tolist() == [77.65, 268442624]
     assert "launch__func_cache_config" not in export.metrics
 
@@ -96,7 +98,7 @@ def test_source_without_counters_names_the_option(read):
 def test_dropping_instructions_keeps_what_is_read(tmp_path):
     page = tmp_path / "source.csv"
     page.write_bytes((DATA / "known_source.csv").read_bytes())
-    assert pages.drop_instructions(page) and b"0x7f" not in page.read_bytes()
+    assert drop_instructions(page) and b"0x7f" not in page.read_bytes()
     assert read_export(page).source.equals(known("source").source)
 
 
@@ -211,12 +213,12 @@ def test_errors_beside_a_table_of_nan_are_kept(read):
     ],
 )
 def test_push_pop_ranges_keep_their_colons(cell, ranges):
-    assert cells.ncu_ranges(cell) == ranges
+    assert ncu_ranges(cell) == ranges
 
 
 def test_a_start_end_range_loses_its_id():
     cell = ' "3:dualmode:axpy-1a2b.run-3c:none:none:RGB:0xff:REGISTERED:axpy-1a2b.run-3c" '
-    assert cells.ncu_start_end_ranges(cell) == ("dualmode:axpy-1a2b.run-3c",)
+    assert ncu_start_end_ranges(cell) == ("dualmode:axpy-1a2b.run-3c",)
 
 
 @pytest.mark.nsight
@@ -230,7 +232,7 @@ def test_every_mapped_label_has_the_value_of_its_raw_metric(tmp_path):
             subprocess.run(command, stdout=file, check=True)
         return read_export(tmp_path / "page.csv").metrics
 
-    by_name, by_label = export(*pages.NCU_PAGES["raw"]), export(*pages.NCU_PAGES["details"], "--print-details", "all")
+    by_name, by_label = export(*NCU_PAGES["raw"]), export(*NCU_PAGES["details"], "--print-details", "all")
     mapped = by_label.columns[~by_label.columns.str.contains(": ")]
     mapped = mapped[by_label[mapped].notna().any()]
     assert len(mapped) > 500

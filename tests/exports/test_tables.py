@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dualmode.errors import DualmodeError, UsageError
 from dualmode.exports import read_export
-from dualmode.exports.tables import text
+from dualmode.exports.readers import MAX_BYTES
 from tests.exports.samples import DATA, DURATION, IDENTITY, OCCUPANCY, READ_BYTES, details, launch, quoted, raw
 from tests.exports.test_numbers import LOCALES, spell
 
@@ -184,7 +184,7 @@ def test_a_path_that_is_no_file_is_refused(tmp_path, name):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(text.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(UsageError, match="the limit is 1 GB"):
         read_export(tmp_path / "huge.csv")
 

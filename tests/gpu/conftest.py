@@ -13,6 +13,6 @@ def torch():
 
 @pytest.fixture
 def arrays():
-    from dualmode.gpu import open_gpu
+    from dualmode.gpu.opening import open_gpu
 
     return open_gpu().arrays

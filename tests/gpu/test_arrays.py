@@ -1,4 +1,5 @@
-import numpy as np
+"""What only the real arrays do. test_array_contract.py has the rest."""
+
 import pytest
 
 import dualmode as dm
@@ -15,15 +16,6 @@ def test_fill_is_uniform_in_every_floating_type(arrays, dtype):
     assert values.std() == pytest.approx(3**-0.5, rel=0.02)
 
 
-def test_fill_follows_its_seed_and_distribution(arrays):
-    first, again, other = (arrays.random((1 << 16,), DTYPES[1], "normal", seed, "cupy").get() for seed in (1, 1, 2))
-    assert np.array_equal(first, again)
-    assert abs(np.corrcoef(first, other)[0, 1]) < 0.02
-    assert first.std() == pytest.approx(1, rel=0.02)
-    assert not arrays.random((9,), DTYPES[1], "zeros", 1, "cupy").get().any()
-    assert (dm.fill(1 << 16, "int8").get().min(), dm.fill(1 << 16, "uint8").get().max()) == (-127, 127)
-
-
 @pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "bfloat16", "float16"])
 def test_every_bit_pattern_converts_as_pytorch_converts_it(torch, arrays, name):
     dtype = getattr(torch, name)
@@ -36,25 +28,13 @@ def test_every_bit_pattern_converts_as_pytorch_converts_it(torch, arrays, name):
     torch.testing.assert_close(back.cpu().float(), wide.cpu(), rtol=0, atol=0, equal_nan=True)
 
 
-def test_a_difference_names_the_wrong_element_of_a_transposed_array(cp, arrays):
-    want = cp.asarray(np.ones((30, 50)))
-    got = np.ones((50, 30), np.float32)
-    got[7, 11] = 3
-    found = arrays.difference(cp.asarray(got).T, want, 1e-4, 0)
-    assert (found.elements, found.wrong, found.first_wrong) == (1500, 1, (11, 7))
-    assert (found.result_there, found.reference_there, found.worst_error) == (3, 1, 1)
-
-
-def test_copies_keep_strides_alignment_and_overlap(cp, arrays):
+def test_copies_keep_negative_and_zero_strides(cp, arrays):
     base = dm.fill((64, 48))
-    views = [base[1:, 1::2], base.T, base[::-1], cp.broadcast_to(base[0], (5, 48))]
-    replicas = arrays.replicate(views, 5)
-    for copies in replicas.sets:
+    views = [base[::-1], cp.broadcast_to(base[0], (5, 48))]
+    for copies in arrays.replicate(views, 5).sets:
         for view, copy in zip(views, copies, strict=True):
-            assert (copy.strides, copy.data.ptr % 256) == (view.strides, view.data.ptr % 256)
-            assert copy.data.ptr - copies[1].data.ptr == view.data.ptr - base.data.ptr
+            assert copy.strides == view.strides
             assert arrays.same(copy, view)
-    assert len({copies[0].data.ptr for copies in replicas.sets}) == 5
 
 
 def test_copies_of_tensors_keep_their_strides_and_gradients(torch, arrays):
@@ -64,9 +44,3 @@ def test_copies_of_tensors_keep_their_strides_and_gradients(torch, arrays):
         assert torch.equal(view, tensors[0])
         assert leaf.requires_grad
         assert leaf.is_leaf
-
-
-def test_a_sentinel_is_left_out_of_the_scale(cp, arrays):
-    want, got = (cp.asarray(np.array([-1e9, -1e9, 1.0, value])) for value in (1.0, 1.5))
-    assert arrays.difference(got, want, 1e-4, 0).worst_error == 0.25
-    assert arrays.difference(got[:2], cp.asarray(np.full(2, -2e9)), 1e-4, 0).worst_error == 0.25

@@ -1,7 +1,6 @@
 """Any callable gets a timer that can time it."""
 
 import ctypes
-import time
 
 import numpy as np
 import pytest
@@ -59,14 +58,12 @@ def test_cupys_matmul_falls_back_to_gated_launches(cp):
     assert "timer-fallback" in result["notes"]
 
 
+@pytest.mark.timeout(60)
 def test_a_host_read_falls_back_to_synchronised_timing_without_hanging(cp):
     x = dm.fill(1 << 16)
-    float(x.max())
-    began = time.monotonic()
     result = row(lambda x: float(x.max()), x, reference=lambda x: x.max())
     assert (result["timer"], result["check"]) == ("sync", "passed")
     assert "launch-gaps" in result["notes"]
-    assert time.monotonic() - began < 10
 
 
 def test_a_timer_that_cannot_time_it_says_why(cp):

@@ -10,8 +10,8 @@ import pytest
 from dualmode.errors import MachineError, MeasurementError, UsageError
 from dualmode.gpu.compile import compilers, load_cu, toolkit
 from dualmode.gpu.compile.cache import SourceFile, cached
+from dualmode.gpu.compile.compiled_file import _host_functions
 from dualmode.gpu.compile.host import LoadedHostFunction
-from dualmode.gpu.compile.module import _host_functions
 from dualmode.gpu.compile.ptx import plain_name
 
 ARCH = "sm_90a"
@@ -59,8 +59,6 @@ def nvcc():
 def compiler(request):
     if request.param == "nvcc":
         request.getfixturevalue("nvcc")
-    else:
-        pytest.importorskip("cuda.bindings.nvrtc")
     return request.param
 
 
@@ -89,7 +87,7 @@ def test_kernels_of_every_linkage_are_found_with_their_parameter_types(write, co
     assert module.listed.compile(ARCH).symbol == "_Z6listedPi"
     assert module["ops::inner"].compile(ARCH).parameters == ()
     assert types(module["repeat<double, 3>"].compile(ARCH)) == "integer:8 float:8"
-    cubin = module._compile_kernel("every", ARCH)[0].cubin
+    cubin = module._file.kernel("every", ARCH)[0].cubin
     assert b".debug_line" in cubin
     assert str(path.parent).encode() + b"\0" in cubin
     with pytest.raises(UsageError, match=r"no single kernel 'evry'. Its kernels: every, listed, ops::inner\."):
@@ -105,11 +103,12 @@ def test_an_error_names_the_users_file_and_line(write, compiler):
 
 def test_a_file_with_host_code_falls_back_on_nvcc(write, nvcc):
     path = write("#include <vector>\nint count() { return std::vector<int>(3).size(); }\n__global__ void k() {}")
-    assert load_cu(path)._compile_kernel("k", ARCH)[0].compiler == "nvcc"
+    assert load_cu(path)._file.kernel("k", ARCH)[0].compiler == "nvcc"
 
 
 def test_missing_nvcc_is_the_machines_lack(write, monkeypatch):
-    monkeypatch.setattr(toolkit.shutil, "which", lambda _: None)
+    monkeypatch.setattr("shutil.which", lambda _: None)
+    monkeypatch.setattr("cuda.pathfinder.find_nvidia_binary_utility", lambda _: None)
     with pytest.raises(MachineError, match="Install the CUDA toolkit"):
         load_cu(write(HOST)).host("get").compile(ARCH)
 
@@ -154,7 +153,7 @@ def test_the_cache_follows_the_file_its_includes_the_flags_and_the_recipe(write,
     builds = []
 
     def built(recipe="nvcc 13", **options):
-        source = load_cu(path, options=["-I", "../include"], **options)._source
+        source = load_cu(path, options=["-I", "../include"], **options)._file.source
         cached(source, recipe, ".bin", lambda _: builds.append(1) or b"code")
         return len(builds)
 
@@ -211,7 +210,7 @@ print(module, *{"cupy", "cuda", "numpy"} & set(sys.modules))
 def test_a_kernel_can_be_pickled_to_a_worker(write):
     module = load_cu(write(""), defines={"N": True})
     kernel = pickle.loads(pickle.dumps(module["scale<float>"]))
-    assert (kernel.name, kernel._module._source.flags) == ("scale<float>", ("-DN=1",))
+    assert (kernel.name, kernel._file.source.flags) == ("scale<float>", ("-DN=1",))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dualmode as dm
-from dualmode.gpu import open_gpu
+from dualmode.gpu.opening import open_gpu
 from dualmode.runs.records import CaseSpec
 from dualmode.runs.settings import BenchSettings
 from dualmode.timing.measure import measure_case

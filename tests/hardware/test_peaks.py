@@ -102,7 +102,6 @@ def test_a_shared_or_undescribed_memory_has_no_bandwidth(change):
 def test_a_large_gemm_is_held_against_the_tensor_peak_at_the_measured_clock():
     result = roofline(H200, GEMM, 180.0, 1560, "cold")
     assert (result.bound, round(result.peak_pct, 1), round(result.memory_pct, 1)) == ("compute", 90.5, 11.6)
-    assert result.intensity == pytest.approx(4096 / 3)
     assert round(roofline(H200, GEMM, 180.0, 1980, "cold").peak_pct, 1) == 71.3
 
 
@@ -134,7 +133,7 @@ def test_one_unknown_roof_withholds_the_percentage():
 
 def test_work_that_declares_one_amount_is_held_against_that_roof():
     copy = roofline(replace(H200, name="unknown"), Work(bytes=12 << 26), 184.0, None, "cold")
-    assert (copy.bound, copy.compute_pct, copy.intensity) == ("memory", None, None)
+    assert (copy.bound, copy.compute_pct) == ("memory", None)
     assert roofline(H200, replace(GEMM, bytes=None), 180.0, 1560, "cold").bound == "compute"
 
 

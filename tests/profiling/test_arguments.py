@@ -1,19 +1,22 @@
+import re
 from pathlib import Path
 
 import pytest
 
 from dualmode.errors import UsageError
-from dualmode.profiling.arguments import ncu_arguments, nsys_arguments
+from dualmode.profiling.arguments import ProfilerJob, ncu_arguments, nsys_arguments
 from dualmode.runs.settings import ProfileSettings
 from tests.scripted.profilers import split
 
 
 def ncu(purpose="counters", cache="cold", **settings):
-    return ncu_arguments(purpose, Path("/run/50%"), ProfileSettings(**settings), cache)
+    return ncu_arguments(ProfilerJob(Path("ncu"), purpose, Path("/run/50%"), ProfileSettings(**settings), cache))
 
 
-def nsys(own_program=False, can_discard=False, **settings):
-    return nsys_arguments(Path("/run/50%"), ProfileSettings(**settings), own_program, can_discard)
+def nsys(own_program=False, program="true", **settings):
+    return nsys_arguments(
+        ProfilerJob(Path(program), "trace", Path("/run/50%"), ProfileSettings(**settings), "cold", own_program)
+    )
 
 
 def options(arguments):
@@ -39,8 +42,15 @@ def test_the_cache_proof_is_one_undisturbed_pass_whatever_else_was_asked():
     asked = ncu("cache", section_set="full", kernel="k", ncu_args=("--cache-control", "all"), metrics=("m",))
     assert asked == ncu("cache")
     assert options(asked)["--cache-control"] == "none"
-    assert options(asked)["--metrics"] == "dram__bytes_read.sum,dram__bytes_write.sum,gpu__time_duration.sum"
     assert "--set" not in asked
+
+
+def test_the_cache_proof_asks_for_dram_bytes_by_whichever_name_the_card_has():
+    pattern = options(ncu("cache"))["--metrics"].removeprefix("regex:")
+    wanted = [f"dram__bytes_{kind}.sum" for kind in ("read", "write", "op_read", "op_write")]
+    others = ["dram__bytes.sum", "dram__bytes_read.avg", "dram__bytes_read.sum.per_second"]
+    assert list(filter(re.compile(pattern).search, [*wanted, *others])) == wanted
+    assert re.search(pattern, "gpu__time_duration.sum")
 
 
 def test_named_sections_or_metrics_replace_the_full_set_and_keep_the_duration():
@@ -101,5 +111,7 @@ def test_a_worker_gets_one_report_and_a_program_one_for_each_range():
     assert not any("capture" in word for word in nsys(from_start=True))
 
 
-def test_the_environment_is_discarded_where_nsys_can():
-    assert "--discard-environment=true" in nsys(can_discard=True)
+def test_the_environment_is_discarded_where_nsys_can(tmp_path):
+    (program := tmp_path / "nsys").write_text("#!/bin/sh\necho --discard-environment=\n")
+    program.chmod(0o755)
+    assert "--discard-environment=true" in nsys(program=program)

@@ -5,8 +5,9 @@ import pytest
 
 from dualmode.errors import MeasurementError, UsageError
 from dualmode.report.results import Results
+from dualmode.results.model import exit_status
 from dualmode.runs.folder import StoredRun
-from dualmode.runs.records import Note
+from dualmode.runs.records import Note, ProfiledCase
 from tests.conftest import ROOT
 from tests.results import runs
 from tests.results.runs import add_profile, measurement, record, spec, write_run
@@ -86,3 +87,14 @@ def test_the_time_needs_no_pandas(tmp_path):
     code = "import sys, dualmode as dm; r = dm.load(sys.argv[1]); print(r.time_us, r.ok, 'pandas' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, cwd=ROOT)
     assert done.stdout == "10.0 True False\n", done.stderr
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize(("status", "exits_with"), [("ok", 0), ("failed", 1)])
+def test_ok_agrees_with_the_exit_status_when_one_profiled_case_fails(tmp_path, timed, status, exits_with):
+    good, other = spec(n=1), spec(n=2)
+    folder = write_run(tmp_path, [record(good), record(other)] * timed, [good, other])
+    cases = (ProfiledCase(spec=good, status="ok"), ProfiledCase(spec=other, status=status))
+    add_profile(folder, "counters", runs.ncu_export([(runs.nvtx(good), "k", 3000, {})]), [], cases=cases)
+    run = folder.read()
+    assert (exit_status(run), Results(run).ok) == (exits_with, exits_with == 0)

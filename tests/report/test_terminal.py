@@ -3,9 +3,10 @@ from msgspec.structs import replace
 from rich.console import Console
 
 from dualmode.exports import read_export
-from dualmode.report.terminal.plain import rendered
+from dualmode.report.terminal.fitting import rendered
 from dualmode.report.terminal.report import render, render_notes
-from dualmode.results.model import merge, merge_runs
+from dualmode.results.launches import Recording
+from dualmode.results.model import RunSet
 from dualmode.runs.records import Note, Work
 from tests.results import runs
 from tests.results.runs import add_profile, measurement, record, spec, write_run
@@ -15,9 +16,9 @@ def text(renderable, width=100):
     return rendered(Console(width=width, color_system=None), renderable)
 
 
-def table(merged, heading, width=100):
+def table(results, heading, width=100):
     """The lines of the block that starts with `heading`, split into words."""
-    block = next(block for block in text(render(merged), width).split("\n\n") if block.startswith(heading))
+    block = next(block for block in text(render(results), width).split("\n\n") if block.startswith(heading))
     return [" ".join(line.split()) for line in block.splitlines()]
 
 
@@ -34,16 +35,16 @@ def test_a_memory_bound_workload_leads_with_bandwidth(reference):
 
 @pytest.mark.parametrize("width", [100, 80, 60])
 def test_a_narrow_terminal_loses_columns_but_no_row_is_broken(reference, varied, width):
-    for merged in (reference, varied):
-        assert max(map(len, text(render(merged), width).splitlines())) <= width
+    for results in (reference, varied):
+        assert max(map(len, text(render(results), width).splitlines())) <= width
     lines = table(varied, "gemm on", width)
     assert lines[-1].startswith("8192 cublas sustained 1.750 ms ±0.2%")
     assert sum("burst" in line for line in lines) == 12
 
 
 def test_a_name_that_is_too_wide_folds_and_the_time_does_not(tmp_path):
-    merged = merge(write_run(tmp_path, [record(spec(name=letter * 90)) for letter in "yz"]).read())
-    shown = text(render(merged), 60)
+    results = RunSet.of(write_run(tmp_path, [record(spec(name=letter * 90)) for letter in "yz"]).read())
+    shown = text(render(results), 60)
     assert (shown.count("z"), shown.count("10.00 µs")) == (90, 2)
 
 
@@ -65,7 +66,7 @@ def test_workloads_on_the_same_problems_stand_side_by_side(tmp_path):
 
     records = [timed("blas", 1, 2.0), timed("blas", 2, 2.5), timed("blas", 3, 9.0)]
     records += [timed("mine", n, time_us * n, tile=tile) for n in (1, 2) for tile, time_us in (("a", 5.0), ("b", 4.0))]
-    lines = table(merge(write_run(tmp_path, records).read()), "side by side")
+    lines = table(RunSet.of(write_run(tmp_path, records).read()), "side by side")
     assert lines[1:] == ["problem blas mine", "n=1 500 250", "n=2 800 250"]
 
 
@@ -75,8 +76,8 @@ def test_workloads_that_only_share_an_axis_name_do_not(reference):
 
 def test_a_repeated_note_is_said_once(tmp_path):
     notes = (Note("cache-warm", "It stays in L2.", "Rotate it."),)
-    merged = merge(write_run(tmp_path, [record(spec(n=n), measurement(notes=notes)) for n in range(40)]).read())
-    assert text(render_notes(merged)) == "cache-warm (n=0, n=1, n=2 and 37 more): It stays in L2.\n  Rotate it."
+    results = RunSet.of(write_run(tmp_path, [record(spec(n=n), measurement(notes=notes)) for n in range(40)]).read())
+    assert text(render_notes(results)) == "cache-warm (n=0, n=1, n=2 and 37 more): It stays in L2.\n  Rotate it."
 
 
 def test_the_gravest_note_comes_first(varied):
@@ -85,8 +86,8 @@ def test_the_gravest_note_comes_first(varied):
 
 def test_gpu_models_get_a_table_each(tmp_path):
     other = replace(runs.H200, device=replace(runs.H200.device, name="X"))
-    merged = merge(write_run(tmp_path, [record(spec(n=1)), record(spec(n=2), machine=other)]).read())
-    assert [line.split(" · ")[0] for line in text(render(merged)).splitlines() if " on " in line] == [
+    results = RunSet.of(write_run(tmp_path, [record(spec(n=1)), record(spec(n=2), machine=other)]).read())
+    assert [line.split(" · ")[0] for line in text(render(results)).splitlines() if " on " in line] == [
         "axpy on NVIDIA H200",
         "axpy on X",
     ]
@@ -94,7 +95,7 @@ def test_gpu_models_get_a_table_each(tmp_path):
 
 def test_an_export_shows_each_kernel_with_its_top_finding(tmp_path):
     (tmp_path / "known.csv").write_text(runs.recorded("profile/known_raw"))
-    shown = " ".join(text(render(merge_runs([], [read_export(tmp_path / "known.csv")]))).split())
+    shown = " ".join(text(render(RunSet([], [Recording(read_export(tmp_path / "known.csv"))]))).split())
     assert "copy_strided 74.4 µs 2.8% 85% 286 MB 9.1% long_scoreboard uncoalesced" in shown
     assert "copy_strided uncoalesced loads: 32 sectors a request where 4 would do" in shown
 
@@ -103,13 +104,13 @@ def test_a_profile_only_run_shows_its_kernels_by_case(tmp_path):
     cases = [case for case, *_ in runs.REFERENCE.values()]
     folder = write_run(tmp_path, [], cases)
     add_profile(folder, "counters", runs.renamed("cases_raw"), cases)
-    lines = table(merge(folder.read()), "axpy on")
+    lines = table(RunSet.of(folder.read()), "axpy on")
     assert "not benchmark times" in lines[0]
     assert lines[-1].startswith("n=67108864 axpy 181 µs")
 
 
 def test_markup_and_escape_codes_stay_text(tmp_path):
-    merged = merge(runs.hostile_run(tmp_path).read())
-    for shown in (text(render(merged), 400), text(render_notes(merged), 400)):
+    results = RunSet.of(runs.hostile_run(tmp_path).read())
+    for shown in (text(render(results), 400), text(render_notes(results), 400)):
         assert "foo<b>[red]=|\\x1b[2J" in shown
         assert "\x1b" not in shown

@@ -2,16 +2,16 @@
 
 import pytest
 
-from dualmode.results.model import merge
+from dualmode.results.model import RunSet
 from tests.results import runs
 
 
 @pytest.fixture(scope="session")
 def reference(tmp_path_factory):
     """The nine reference cases, with recorded ncu counters."""
-    return merge(runs.reference_run(tmp_path_factory.mktemp("reference")).read())
+    return RunSet.of(runs.reference_run(tmp_path_factory.mktemp("reference")).read())
 
 
 @pytest.fixture(scope="session")
 def varied(tmp_path_factory):
-    return merge(runs.varied_run(tmp_path_factory.mktemp("varied")).read())
+    return RunSet.of(runs.varied_run(tmp_path_factory.mktemp("varied")).read())

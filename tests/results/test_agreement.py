@@ -1,7 +1,7 @@
 import pytest
 
-from dualmode.results.agreement import explain_times
-from dualmode.results.model import merge
+import dualmode as dm
+from dualmode.results.model import RunSet
 from dualmode.runs.records import Work
 from tests.results.runs import add_profile, measurement, ncu_export, nsys_export, nvtx, record, spec, write_run
 
@@ -19,8 +19,8 @@ def explain(tmp_path):
             add_profile(folder, "trace", nsys_export({nvtx(CASE): nsys}), [CASE])
         if ncu:
             add_profile(folder, "counters", ncu_export([(nvtx(CASE), "k", *launch) for launch in ncu]), [CASE])
-        (row,) = merge(folder.read()).rows
-        differences = explain_times(row).differences
+        (row,) = RunSet.of(folder.read()).rows
+        differences = row.profiler_times
         causes = {d.tool: [cause.code for cause in d.causes] + ["?"] * (not d.explained) for d in differences}
         return causes, [(note.code, note.level) for note in row.notes]
 
@@ -28,7 +28,7 @@ def explain(tmp_path):
 
 
 def test_every_difference_in_the_reference_cases_is_explained(reference):
-    differences = [difference for row in reference.rows for difference in explain_times(row).differences]
+    differences = [difference for row in reference.rows for difference in row.profiler_times]
     assert len(differences) == 18
     assert all(difference.explained for difference in differences)
     assert [cause.code for cause in differences[1].causes] == ["ncu-overhead"]
@@ -79,14 +79,24 @@ def test_a_clock_explains_no_more_than_its_share(explain):
     assert causes == {"ncu": ["clock", "one-launch", "?"]}
 
 
-def test_ncu_flushes_a_warm_cache(explain):
-    found = explain(measurement(8.0, cache="warm"), ncu=[(15_000, {READ: 30_000_000})])
-    assert found == ({"ncu": ["ncu-overhead", "cache-flush"]}, [])
+@pytest.mark.parametrize("counter", [READ, "dram__bytes_op_read.sum"])  # the second is RTX 50's
+@pytest.mark.parametrize(("read", "left"), [(30_000_000, []), (1_500_000, ["?"])])
+def test_ncu_flushes_a_warm_cache_which_costs_no_more_than_its_reads(explain, counter, read, left):
+    causes, _ = explain(measurement(8.0, cache="warm"), ncu=[(15_000, {counter: read})])
+    assert causes["ncu"][:2] == ["ncu-overhead", "cache-flush"]
+    assert [cause for cause in causes["ncu"] if cause == "?"] == left
 
 
-def test_output_that_stays_in_l2_makes_ncu_quicker(explain):
-    found = explain(measurement(20.0), ncu=[(15_000, {WRITTEN: 2_000_000})], work=Work(output_bytes=30_000_000))
+@pytest.mark.parametrize("counter", [WRITTEN, "dram__bytes_op_write.sum"])
+def test_output_that_stays_in_l2_makes_ncu_quicker(explain, counter):
+    found = explain(measurement(20.0), ncu=[(15_000, {counter: 2_000_000})], work=Work(output_bytes=30_000_000))
     assert found == ({"ncu": ["write-back"]}, [])
+
+
+def test_a_difference_says_when_the_card_has_no_dram_counters(explain, tmp_path):
+    explain(measurement(20.0), ncu=[(15_000, {})], work=Work(output_bytes=30_000_000))
+    (note,) = dm.load(tmp_path).notes
+    assert "ncu gave no DRAM counters" in note.evidence
 
 
 def test_kernels_on_two_streams_overlap(explain):

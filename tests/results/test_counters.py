@@ -1,7 +1,8 @@
 import pytest
 
-from dualmode.results.counters import COUNTERS, counter_frame
-from tests.diagnosis.kernels import expected, only, recorded
+from dualmode.results.counters import COUNTERS
+from dualmode.results.launches import Recording
+from tests.diagnosis.kernels import counter_frame, expected, only, recorded
 
 ON_EVERY_PAGE = ["achieved_occupancy_pct", "theoretical_occupancy_pct", "l2_hit_pct"]
 DRAM = ["dram_read_bytes", "dram_write_bytes"]
@@ -33,9 +34,8 @@ def test_shared_memory_traffic_counts_whole_wavefronts():
 
 
 def test_what_was_not_collected_is_missing_and_not_zero():
-    counters = counter_frame(only())
-    assert list(counters) == list(COUNTERS)
-    assert counters.isna().all(axis=None)
+    launches = Recording(only()).launches
+    assert {name: launches.counter(name) for name in COUNTERS} == dict.fromkeys(COUNTERS) | {"bottleneck": "unknown"}
 
 
 def test_a_summarys_bytes_cover_all_its_launches_and_its_rates_do_not():

@@ -47,7 +47,7 @@ def test_rows_measured_apart_say_so_and_need_a_larger_difference():
     found = speedups(row("a", 10), row("b", 10.2), row("a", 12, **apart), row("b", 12.24, **apart))
     assert found["b", "burst"].verdict == "slower"
     sustained = found["b", "sustained"]
-    assert (sustained.verdict, sustained.paired) == ("inconclusive", False)
+    assert (sustained.verdict, sustained.notes[0].code) == ("inconclusive", "measured-apart")
     assert sustained.interval.half_width == pytest.approx(0.02, abs=1e-4)
     assert [note.code for note in sustained.notes] == ["measured-apart", "inconclusive"]
     assert "--iterations" not in sustained.notes[1].advice

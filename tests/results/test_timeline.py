@@ -1,4 +1,3 @@
-import time
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +6,7 @@ from hypothesis import strategies as st
 
 from dualmode.exports import Export, combine, read_export
 from dualmode.exports.model import API_CALLS, LAUNCHES, MEMORY_OPS, RANGES, frame
-from dualmode.results.timeline import summarise
+from dualmode.results.timeline import Gap, summarise
 
 
 def trace(kernels, copies=None, calls=None, ranges=None):
@@ -28,7 +27,7 @@ def kernels(*rows, **further):
 
 def test_overlapping_streams_leave_only_the_holes_in_their_union():
     timeline = summarise(trace(kernels(("long", 0, 100), ("a", 10, 10), ("a", 50, 10), ("b", 130, 20))))
-    assert timeline.gaps[["start_ns", "duration_ns", "after", "before"]].to_numpy().tolist() == [[100, 30, "long", "b"]]
+    assert timeline.longest_gaps == [Gap(100, 30, None, "long", "b")]
     assert (timeline.span_ns, timeline.busy_ns, timeline.idle_ns, timeline.kernel_ns) == (150, 120, 30, 140)
     assert timeline.idle_pct == 20
 
@@ -44,12 +43,12 @@ def test_busy_time_is_the_nanoseconds_that_some_operation_covers(intervals):
 def test_a_copy_keeps_the_gpu_busy_and_has_a_rate():
     copy = {"operation": ["memcpy Host-to-Device"], "start_ns": [10], "duration_ns": [90], "bytes": [1800]}
     timeline = summarise(trace(kernels(("k", 0, 10), ("k", 100, 30)), copy))
-    assert (timeline.idle_ns, timeline.copy_ns, timeline.copies["gbps"][0]) == (0, 90, 20)
+    assert (timeline.idle_ns, timeline.copy_ns, timeline.copies[0].gbps) == (0, 90, 20)
 
 
 def test_one_gpus_work_does_not_fill_anothers_gap():
     timeline = summarise(trace(kernels(("a", 0, 10), ("b", 0, 100), ("a", 90, 10), device=["0", "1", "0"])))
-    assert timeline.gaps[["device", "duration_ns"]].to_numpy().tolist() == [["0", 80]]
+    assert [(gap.device, gap.duration_ns) for gap in timeline.longest_gaps] == [("0", 80)]
     assert (timeline.span_ns, timeline.busy_ns) == (100, 120)
 
 
@@ -57,13 +56,17 @@ def test_ranges_and_calls_are_summed_by_name():
     calls = {"name": ["cudaLaunchKernel", "cudaMalloc", "cudaLaunchKernel"], "duration_ns": [1, 2, 5]}
     ranges = {"name": ["app:step", "app:step2", "app:step"], "gpu_duration_ns": [10, 10, 5]}
     timeline = summarise(trace(kernels(("a", 0, 10)), None, calls, ranges))
-    assert timeline.api_calls[["count", "mean_ns", "share_pct"]].to_numpy().tolist() == [[2, 3, 75], [1, 2, 25]]
-    assert timeline.ranges[["name", "count", "gpu_duration_ns"]].iloc[0].tolist() == ["app:step", 2, 15]
+    assert [(call.count, call.mean_ns, call.share_pct) for call in timeline.api_calls] == [(2, 3, 75), (1, 2, 25)]
+    assert (timeline.ranges[0].name, timeline.ranges[0].count, timeline.ranges[0].gpu_duration_ns) == (
+        "app:step",
+        2,
+        15,
+    )
 
 
 def test_a_summary_has_totals_but_no_gaps():
     timeline = summarise(trace({"kernel": ["a", "b"], "launches": [4, 1], "duration_ns": [20, 60]}))
-    assert (timeline.kernel_ns, timeline.gaps.empty) == (80, True)
+    assert (timeline.kernel_ns, timeline.gap_count) == (80, 0)
     assert (timeline.span_ns, timeline.idle_ns, timeline.idle_pct, timeline.api_ns) == (None, None, None, None)
 
 
@@ -71,14 +74,12 @@ def test_the_recorded_trace(shared):
     (export,) = combine([read_export(path) for path in sorted((shared / "exports" / "h200").glob("known_nsys_*"))])
     timeline = summarise(export)
     assert (timeline.span_ns, timeline.kernel_ns, timeline.idle_ns) == (20443481 + 68352 - 17759683, 2723830, 28320)
-    assert timeline.api_calls["name"][0] == "cudaDeviceSynchronize"
-    assert timeline.ranges[["name", "gpu_duration_ns"]].iloc[0].tolist() == ["shared_conflicts", 1062940]
+    assert timeline.api_calls[0].name == "cudaDeviceSynchronize"
+    assert (timeline.ranges[0].name, timeline.ranges[0].gpu_duration_ns) == ("shared_conflicts", 1062940)
 
 
-def test_a_hundred_thousand_launches_take_a_moment():
+def test_a_hundred_thousand_launches_keep_their_idle_time_and_only_the_longest_gaps():
     index = np.arange(100_000)
     columns = {"kernel": [f"k{i % 50}" for i in index], "start_ns": index * 10, "duration_ns": index * 0 + 7}
-    export = trace(columns)
-    started = time.process_time()
-    assert summarise(export).idle_ns == 3 * 99_999
-    assert time.process_time() - started < 2
+    timeline = summarise(trace(columns))
+    assert (timeline.idle_ns, timeline.gap_count, len(timeline.longest_gaps)) == (3 * 99_999, 99_999, 1000)

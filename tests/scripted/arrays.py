@@ -3,7 +3,8 @@
 import numpy as np
 
 from dualmode.dtypes import find_dtype
-from dualmode.gpu.protocol import Layout, Mismatch
+from dualmode.gpu.layout import Layout, overlapping_groups
+from dualmode.gpu.protocol import ALIGNMENT, Mismatch
 
 PROMOTED = {"float16": "float32", "float32": "float64", "int8": "int64"}
 
@@ -17,13 +18,20 @@ def bits(array):
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(-1, array.itemsize)
 
 
+def pool_for(group, copies):
+    """A row for each copy, which lies at the original's offset from ALIGNMENT."""
+    size = group.end - group.start
+    pitch = (size // ALIGNMENT + 1) * ALIGNMENT
+    memory = np.empty(copies * pitch + ALIGNMENT, np.uint8)
+    skew = (group.start - memory.ctypes.data) % ALIGNMENT
+    return memory[skew : skew + copies * pitch].reshape(copies, pitch)[:, :size]
+
+
 class Replicas:
     def __init__(self, arrays, layouts, copies):
-        from dualmode.gpu.layout import overlapping_groups
-
         self.originals = arrays
         self.groups = overlapping_groups(layouts)
-        self.pools = [np.empty((copies, group.end - group.start), np.uint8) for group in self.groups]
+        self.pools = [pool_for(group, copies) for group in self.groups]
         self.sets = [[None] * len(arrays) for _ in range(copies)]
         for group, pool in zip(self.groups, self.pools, strict=True):
             for i in group.members:
@@ -55,7 +63,9 @@ class NumpyArrays:
     def refill(self, array, fill, seed):
         rng = np.random.default_rng(seed)
         values = {"uniform": rng.uniform(-1, 1, array.shape), "normal": rng.normal(size=array.shape), "zeros": 0}[fill]
-        array[...] = values if array.dtype.kind == "f" else np.rint(np.clip(values, -1, 1) * 127)
+        if array.dtype.kind != "f":
+            values = np.rint(np.clip(values * (32 if fill == "normal" else 127), -127, 127))
+        array[...] = np.abs(values) if array.dtype.kind == "u" else values
 
     def replicate(self, arrays, copies):
         return Replicas(arrays, [self.layout(array) for array in arrays], copies)
@@ -90,7 +100,7 @@ class NumpyArrays:
             error = np.nan_to_num(gap / (np.abs(want) + scale), nan=np.inf, posinf=np.inf)
             error[(got == want) | (np.isnan(got) & np.isnan(want)) | (gap <= floor)] = 0
         wrong = np.argwhere(error > tolerance)
-        where = tuple(map(int, wrong[0])) if len(wrong) else None
+        where = tuple(map(int, wrong[(wrong @ np.abs(got.strides)).argmin()])) if len(wrong) else None
         there = (where, float(got[where]), float(want[where])) if where else ()
         counts = (got.size, len(wrong), int(np.isnan(got).sum()), int((got == 0).sum()))
         return Mismatch(*counts, float(error.max(initial=0)), *there)

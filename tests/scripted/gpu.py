@@ -34,10 +34,10 @@ def refuse(*timers):
         raise TimerRefusedError(f"it does not suit the {_active[-1].timer} timer")
 
 
-def fault():
-    """An illegal address: the context is spoilt for good."""
-    _active[-1].spoilt = True
-    raise RuntimeError("cudaErrorIllegalAddress: an illegal memory access was encountered")
+def fault(name="CUDA_ERROR_ILLEGAL_ADDRESS", words="an illegal memory access was encountered"):
+    """The context is spoilt for good."""
+    _active[-1].spoilt = f"{name}: {words}"
+    raise RuntimeError(f"CUDA error: {words}")
 
 
 @dataclass
@@ -72,7 +72,7 @@ class ScriptedGpu:
         self.index, self.noise, self.clock, self.free = index, noise, clock, free_bytes
         self.readings = telemetry or Telemetry(sm_clock_mhz=1980, power_w=300, temperature_c=40, other_processes=0)
         self.time_s, self.load, self.ranges, self.timed = 0.0, [], [], []
-        self.timer, self.captured, self.spoilt, self.launched = None, None, False, 0
+        self.timer, self.captured, self.spoilt, self.launched = None, None, None, 0
         self.unseen_total_us = self.stale_us = 0.0
         self.random = random.Random(index)
 
@@ -190,8 +190,8 @@ class ScriptedGpu:
     def release(self):
         pass
 
-    def healthy(self):
-        return not self.spoilt
+    def fault(self):
+        return self.spoilt
 
     def now(self):
         return self.time_s
@@ -200,16 +200,16 @@ class ScriptedGpu:
         self.time_s += seconds
 
 
-def count_cuda():
+def device_count():
     return int(os.environ.get("SCRIPTED_GPUS", 1))
 
 
 @functools.cache
-def open_cuda(index=None):
-    if (index or 0) >= count_cuda():
-        raise MachineError(f"There is no GPU {index or 0}: the script has {count_cuda()}.")
+def open_gpu(index=None):
+    if (index or 0) >= device_count():
+        raise MachineError(f"There is no GPU {index or 0}: the script has {device_count()}.")
     return ScriptedGpu(index or 0)
 
 
-def describe_cuda(index):
-    return open_cuda(index).device
+def describe_device(index):
+    return open_gpu(index).device

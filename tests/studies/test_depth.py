@@ -1,21 +1,26 @@
-import pandas as pd
 import pytest
 
+from dualmode.results.model import RunSet
+from dualmode.runs.folder import RunFolder
+from dualmode.runs.records import Work
 from dualmode.studies.depth import fit_depth
+from tests.conftest import ROOT
+from tests.studies.groups import group, timed
+
+PEAK = 4096 * 132 * 1980e-6
 
 
-def rows(tflops, blocks=None, tile="128x128x32", peak=None):
+def rows(tflops, blocks=None, tile="128x128x32", math=None, **fields):
     """`tflops` is by depth, from 2 stages up."""
+    work, infos = Work(flops=1e12, math=math), [{"blocks_per_sm": b} for b in blocks] if blocks else [{}] * len(tflops)
     return [
-        {"workload": "cutlass", "variant": "default", "m": 8192, "tile": tile, "stages": stages, "status": "ok"}
-        | {"time_us": 1e6 / rate, "tflops": rate, "blocks_per_sm": blocks and blocks[stages - 2]}
-        | {"peak_pct": peak and 100 * rate / peak}
-        for stages, rate in enumerate(tflops, 2)
+        timed("cutlass", {"m": 8192, "tile": tile, "stages": stages}, 1e6 / rate, work, info=info, **fields)
+        for stages, (rate, info) in enumerate(zip(tflops, infos, strict=True), 2)
     ]
 
 
 def study(*args, **kwargs):
-    (found,) = fit_depth(pd.DataFrame(rows(*args, **kwargs)))
+    (found,) = fit_depth(group(*rows(*args, **kwargs)))
     return found
 
 
@@ -73,20 +78,25 @@ def test_constant_or_unknown_occupancy_is_said_and_not_fitted():
 
 
 def test_the_ceiling_stays_under_the_cards_peak():
-    found = study([200, 300, 400, 500], peak=900)
-    assert found.plain.ceiling_tflops == pytest.approx(900, rel=1e-4)
+    found = study([200, 300, 400, 500], math="fp16")
+    assert found.plain.ceiling_tflops == pytest.approx(PEAK, rel=1e-4)
 
 
 def test_each_tile_is_its_own_study_and_a_skipped_depth_is_left_out():
-    skipped = rows(SATURATING, tile="256x128x32")
-    skipped[-1] |= {"status": "skipped", "time_us": None, "tflops": None}
-    studies = fit_depth(pd.DataFrame([*rows(SATURATING), *skipped]))
-    assert [(s.context.title, len(s.points)) for s in studies] == [
+    skipped = rows(SATURATING, tile="256x128x32", status="skipped")[-1]
+    studies = fit_depth(group(*rows(SATURATING), *rows(SATURATING[:4], tile="256x128x32"), skipped))
+    assert [(s.title, len(s.points)) for s in studies] == [
         ("cutlass (tile=128x128x32)", 5),
         ("cutlass (tile=256x128x32)", 4),
     ]
 
 
 def test_one_depth_or_no_depth_axis_is_no_study():
-    assert fit_depth(pd.DataFrame(rows([300]))) == ()
-    assert fit_depth(pd.DataFrame(rows(SATURATING)).drop(columns="stages")) == ()
+    assert fit_depth(group(*rows([300]))) == ()
+    assert fit_depth(group(*(timed("cutlass", {"m": m}, 1.0, Work(flops=m)) for m in (1, 2, 3)))) == ()
+
+
+def test_the_recorded_depths_give_the_errors_in_the_manual():
+    cutlass = next(g for g in RunSet.of(RunFolder(ROOT / "reports/gemm-depth").read()).groups if "stages" in g.axes)
+    fits = [found.plain for found in fit_depth(cutlass)]
+    assert [(round(fit.mean_error_pct, 1), round(fit.held_out_error_pct)) for fit in fits] == [(5.6, 14), (8.4, 20)]

@@ -1,31 +1,16 @@
-import io
-
-import pandas as pd
 import pytest
 
+from dualmode.results.model import RunSet
+from dualmode.runs.folder import RunFolder
+from dualmode.runs.records import Work
 from dualmode.studies.switches import switch_points
+from tests.conftest import ROOT
+from tests.studies.groups import group, timed
 
 
-def row(m, n, k, tflops, kernels="a", margin=0.002, variant="default", status="ok", timer="graph", **axes):
-    time_us = 2 * m * n * k / tflops / 1e6
-    return {
-        "workload": "gemm",
-        "variant": variant,
-        "m": m,
-        "n": n,
-        "k": k,
-        "dtype": "fp16",
-        **axes,
-        "status": status,
-        "time_us": time_us,
-        "time_ci_low_us": time_us * (1 - margin),
-        "time_ci_high_us": time_us * (1 + margin),
-        "timer": timer,
-        "regime": "burst",
-        "cache": "cold",
-        "tflops": tflops,
-        "kernels": kernels,
-    }
+def row(m, n, k, tflops, kernels="a", axes=None, moved=None, **fields):
+    params, work = {"m": m, "n": n, "k": k, "dtype": "fp16", **(axes or {})}, Work(flops=2 * m * n * k, bytes=moved)
+    return timed("gemm", params, work.flops / tflops / 1e6, work, kernels=tuple(kernels.split()), **fields)
 
 
 def square(size, *args, **kwargs):
@@ -33,40 +18,41 @@ def square(size, *args, **kwargs):
 
 
 def analyse(*rows):
-    return switch_points(pd.DataFrame(rows))
+    return switch_points(group(*rows))
 
 
-SWEEP = [square(1024, 300), square(2048, 600, "b"), square(2112, 400, "b"), square(2176, 560, "c + reduce")]
+SWEEP = [square(1024, 300), square(2048, 600, "b"), square(2112, 400, "b"), square(2176, 560, "c reduce")]
 
 
 def test_m_n_and_k_that_move_together_are_one_sweep():
     (sweep,) = analyse(*reversed(SWEEP)).sweeps
-    assert sweep.axes == ("m", "n", "k")
-    assert [(point.size, point.rate) for point in sweep.points] == [(1024, 300), (2048, 600), (2112, 400), (2176, 560)]
-    assert sweep.description == "gemm, m = n = k from 1024 to 2176 in 4 sizes: 2 kernel changes, 1 cliff."
+    assert (sweep.title, sweep.axis) == ("gemm", "m = n = k")
+    assert [(row.axes["m"], round(row.tflops)) for row in sweep.rows] == [
+        (1024, 300),
+        (2048, 600),
+        (2112, 400),
+        (2176, 560),
+    ]
 
 
 def test_a_switch_is_where_the_kernel_names_change():
     (sweep,) = analyse(*SWEEP).sweeps
-    assert [(s.before.size, s.after.size, s.after.kernels) for s in sweep.switches] == [
-        (1024, 2048, "b"),
-        (2112, 2176, "c + reduce"),
+    assert [(step.sizes, step.after.kernel_names) for step in sweep.switches] == [
+        ((1024, 2048), ("b",)),
+        ((2112, 2176), ("c", "reduce")),
     ]
-    assert sweep.switches[0].description == "Between m = n = k = 1024 and 2048 the kernel changes from a to b."
 
 
 def test_a_size_without_kernel_names_is_no_switch():
-    (sweep,) = analyse(square(64, 1), square(128, 2, None), square(192, 3), square(256, 4, "b")).sweeps
-    assert [switch.after.size for switch in sweep.switches] == [256]
-    (nameless,) = switch_points(pd.DataFrame(SWEEP).drop(columns="kernels")).sweeps
-    assert "no kernel names" in nameless.description
+    (sweep,) = analyse(square(64, 1), square(128, 2, ""), square(192, 3), square(256, 4, "b")).sweeps
+    assert [switch.sizes for switch in sweep.switches] == [(192, 256)]
 
 
 def test_a_cliff_gives_the_drop_and_whether_the_kernel_changed():
     (cliff,) = analyse(*SWEEP).sweeps[0].cliffs
     assert cliff.drop_pct == pytest.approx(100 / 3)
     assert cliff.description == (
-        "From m = n = k = 2048 to 2112 throughput falls by 33%, from 600 to 400 TFLOP/s, with the same kernel."
+        "gemm: From m = n = k = 2048 to 2112 throughput falls by 33%, from 600 to 400 TFLOP/s, with the same kernel."
     )
 
 
@@ -74,8 +60,8 @@ def test_a_cliff_gives_the_drop_and_whether_the_kernel_changed():
     "after",
     [
         square(3072, 550),
-        square(3072, 500, margin=0.2),
-        square(3072, 400, margin=float("nan")),
+        square(3072, 500, noise=0.3),
+        square(3072, 400, count=3),
         square(3072, 400, timer="sync"),
     ],
     ids=["small", "inside the interval", "no interval", "other timer"],
@@ -106,12 +92,12 @@ def test_padding_takes_the_fastest_nearby_shape_that_is_no_smaller_on_any_side()
 
 def test_other_axes_and_variants_are_never_mixed():
     rows = [
-        row(m, 64, 64, rate, f"{dtype}-{variant}", variant=variant, dtype=dtype)
+        row(m, 64, 64, rate, f"{dtype}-{variant}", {"dtype": dtype}, variant=variant)
         for m in (1000, 1024, 1100)
         for dtype, variant, rate in (("fp16", "x", 100), ("fp32", "x", 10), ("fp16", "y", 50))
     ]
     result = analyse(*rows)
-    assert [sweep.context.title for sweep in result.sweeps] == [
+    assert [sweep.title for sweep in result.sweeps] == [
         "gemm (x, dtype=fp16)",
         "gemm (x, dtype=fp32)",
         "gemm (y, dtype=fp16)",
@@ -121,51 +107,48 @@ def test_other_axes_and_variants_are_never_mixed():
 
 
 def test_an_axis_that_leaves_the_work_alone_is_no_size():
-    result = analyse(*(square(4096, rate, f"s{stages}", stages=stages) for stages, rate in ((4, 3), (5, 9), (6, 2))))
+    result = analyse(
+        *(square(4096, rate, f"s{stages}", {"stages": stages}) for stages, rate in ((4, 3), (5, 9), (6, 2)))
+    )
     assert (result.sweeps, result.paddings) == ((), ())
 
 
 def test_rows_without_a_right_result_and_repeats_are_left_out():
     (sweep,) = analyse(*SWEEP, square(1536, 1, status="wrong"), square(1024, 310)).sweeps
-    assert [point.rate for point in sweep.points] == [300, 600, 400, 560]
+    assert [round(row.tflops) for row in sweep.rows] == [300, 600, 400, 560]
 
 
-def test_a_bandwidth_sweep_beside_another_workload_reads_back_from_csv():
-    copies = [
-        {"workload": "copy", "variant": "default", "n": n, "status": "ok", "gbps": gbps}
-        | dict.fromkeys(("time_us", "time_ci_low_us", "time_ci_high_us"), n / gbps)
-        for n, gbps in ((1 << 20, 6000), (1 << 22, 8000), (1 << 24, 4000))
-    ]
-    frame = pd.read_csv(io.StringIO(pd.DataFrame([*SWEEP, *copies]).to_csv(index=False)))
-    gemm, copy = switch_points(frame).sweeps
-    assert (gemm.unit, len(gemm.switches), copy.unit, copy.axes) == ("TFLOP/s", 2, "GB/s", ("n",))
-    assert [(cliff.after.size, cliff.drop_pct) for cliff in copy.cliffs] == [(1 << 24, 50)]
+def test_a_sweep_that_declares_only_bytes_is_read_in_bandwidth():
+    rates = ((1 << 20, 6000), (1 << 22, 8000), (1 << 24, 4000))
+    (sweep,) = analyse(*(timed("copy", {"n": n}, n / gbps / 1e3, Work(bytes=n)) for n, gbps in rates)).sweeps
+    assert [(cliff.sizes[1], round(cliff.drop_pct)) for cliff in sweep.cliffs] == [(1 << 24, 50)]
+    assert "from 8,000 to 4,000 GB/s" in sweep.cliffs[0].description
 
 
-def test_a_frame_without_timed_rows_has_no_switch_points():
-    for frame in (pd.DataFrame(), pd.DataFrame(SWEEP).iloc[:0], pd.DataFrame(SWEEP).assign(time_us=None)):
-        assert switch_points(frame).sweeps == ()
+def test_a_group_without_timed_rows_has_no_switch_points():
+    assert analyse(*(square(size, 1, status="failed") for size in (1, 2, 3))).sweeps == ()
 
 
-def test_a_sweep_that_memory_binds_throughout_is_read_in_bandwidth():
-    frame = pd.DataFrame(SWEEP).assign(gbps=[1000, 2000, 3000, 4000])
-    assert switch_points(frame.assign(bound="memory")).sweeps[0].unit == "GB/s"
-    assert switch_points(frame.assign(bound=["memory", "compute", "compute", None])).sweeps[0].unit == "TFLOP/s"
+@pytest.mark.parametrize(("bytes_a_flop", "unit"), [(1, "GB/s"), (0.01, "TFLOP/s")])
+def test_a_cliff_is_in_the_unit_of_the_groups_table_and_chart(bytes_a_flop, unit):
+    rows = [square(size, rate, moved=2 * size**3 * bytes_a_flop) for size, rate in ((64, 2), (128, 3), (256, 1))]
+    assert group(*rows).rate_unit == unit
+    assert unit in analyse(*rows).sweeps[0].cliffs[0].description
 
 
-def test_nullable_columns_give_the_same_answer():
-    frame = pd.DataFrame([*SWEEP, {"workload": "other", "status": "failed"}])
-    assert switch_points(frame.convert_dtypes()) == analyse(*SWEEP)
-
-
-def test_the_shorthand_column_of_report_csv_is_no_axis():
-    rows = [{**row(m, 64, 64, 100), "size": 64 if m == 64 else None} for m in (32, 64, 128)]
-    frame = pd.DataFrame(rows)
-    frame.insert(2, "size", frame.pop("size"))
-    (sweep,) = switch_points(frame).sweeps
-    assert (sweep.axes, len(sweep.points)) == (("m",), 3)
+def test_a_shorthand_is_no_axis():
+    (sweep,) = analyse(*(row(m, 64, 64, 100) for m in (32, 64, 128))).sweeps
+    assert (sweep.axis, len(sweep.rows)) == ("m", 3)
 
 
 def test_four_sizes_may_move_together():
-    (sweep,) = analyse(*(square(size, 100, depth=size) for size in (1, 2, 3))).sweeps
-    assert sweep.axes == ("m", "n", "k", "depth")
+    (sweep,) = analyse(*(square(size, 100, axes={"depth": size}) for size in (1, 2, 3))).sweeps
+    assert sweep.axis == "m = n = k = depth"
+
+
+def test_the_recorded_sweep_has_the_cliffs_and_paddings_in_the_manual():
+    found = switch_points(*RunSet.of(RunFolder(ROOT / "reports/gemm-sweep").read()).groups)
+    (sweep,) = found.sweeps
+    assert (len(sweep.rows), len(sweep.switches), len(sweep.cliffs)) == (29, 28, 8)
+    padded = {padding.shape[0]: padding.padded[0] for padding in found.paddings}
+    assert padded.items() >= {1023: 1024, 2049: 2560, 4100: 5120, 8191: 8192}.items()

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 import dualmode as dm
-from dualmode.gpu import open_gpu
+from dualmode.gpu.opening import open_gpu
 from dualmode.suite import matmul_case, matmul_check
 from dualmode.suite.copy import copy
 from dualmode.suite.cublas import cublas_gemm

@@ -10,6 +10,8 @@ extern "C" __global__ void twice(const float* x, float* y) {
     y[i] = 2 * x[i];
 }
 extern "C" __global__ void illegal(const float* x, float* y) { y[1ll << 42] = x[0]; }
+extern "C" __global__ void trap(const float* x, float* y) { __trap(); }
+extern "C" __global__ void asserts(const float* x, float* y) { assert(x[0] > 2); }
 extern "C" __global__ void endless(const float* x, float* y) {
     unsigned long long start, now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
@@ -34,7 +36,9 @@ def faulty(does: str) -> dm.Case:
     x = dm.fill(ELEMENTS, "float32")
     if does == "huge":
         cp.empty(1 << 42, "uint8")
-    run = launcher(does if does in ("illegal", "endless") else "twice")
+    if does == "raises":
+        raise ValueError("illegal tile size")
+    run = launcher(does if does in ("illegal", "trap", "asserts", "endless") else "twice")
     if does == "variants":
         run = {"bad": launcher("illegal"), "good": run}
     return dm.Case(run, (x,), (cp.empty_like(x),), reference=lambda x: 2 * x)

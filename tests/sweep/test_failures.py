@@ -3,7 +3,7 @@ import re
 import pytest
 
 from dualmode.errors import MachineError, UsageError
-from dualmode.results.status import exit_status
+from dualmode.results.model import exit_status
 from dualmode.runs.settings import BenchSettings
 from dualmode.sweep.events import CaseFinished, Remark, RunStarted, StageStarted
 from dualmode.sweep.execute import execute
@@ -58,6 +58,7 @@ def test_each_kind_of_failure_costs_its_own_case_and_names_its_cause(folder, bui
     assert worker["3"] == worker["4"] == worker["5"] == worker["6"], "an exception does not"
 
 
+@pytest.mark.slow
 def test_a_case_that_outlasts_the_timeout_is_stopped_where_it_was(folder):
     run = execute(request(folder, "hang", "hang-deaf", "fine", timeout_s=3))
 
@@ -66,6 +67,7 @@ def test_a_case_that_outlasts_the_timeout_is_stopped_where_it_was(folder):
     assert re.fullmatch(r"Stopped after 3 s\.\n  .*workloads\.py:\d+: time\.sleep\(600\)", note(run.cases[0]).evidence)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("act", "code"),
     [("illegal", "gpu-fault"), ("late-illegal", "gpu-fault"), ("segfault", "crash"), ("hang", "timeout")],
@@ -89,6 +91,7 @@ def test_a_worker_frees_each_case_even_after_an_exception(folder):
     assert all("ZeroDivisionError" in note(record).evidence for record in run.cases[:3])
 
 
+@pytest.mark.slow
 def test_preparing_does_not_count_against_the_timeout(folder, builds, monkeypatch):
     monkeypatch.setenv("SWEEP_PREPARE", "slow")
     assert statuses(execute(request(folder, "fine", "fine", timeout_s=2.5))) == [["ok"], ["ok"]]

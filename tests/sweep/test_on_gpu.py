@@ -12,7 +12,7 @@ pytestmark = pytest.mark.gpu
 def test_a_sweep_with_real_faults_finishes_its_other_cases(dualmode_cli, tmp_path):
     # Without a time-out first: CuPy compiles the checking kernels, and the next command finds them in its cache.
     assert dualmode_cli("bench", TARGET, "-o", "warm-up").returncode == 0
-    does = "does=first,illegal,huge,variants,endless,last"
+    does = "does=first,illegal,trap,asserts,raises,huge,variants,endless,last"
     result = dualmode_cli("bench", TARGET, "-p", does, "--timeout", "5", "-o", "run")
 
     assert result.returncode == 1, result.stderr
@@ -24,6 +24,9 @@ def test_a_sweep_with_real_faults_finishes_its_other_cases(dualmode_cli, tmp_pat
     assert {key: row.status if row.status == "ok" else row.notes[0].code for key, row in rows.items()} == {
         ("first", "default"): "ok",
         ("illegal", "default"): "gpu-fault",
+        ("trap", "default"): "gpu-fault",
+        ("asserts", "default"): "gpu-fault",
+        ("raises", ""): "exception",
         ("huge", ""): "out-of-memory",
         ("variants", "bad"): "gpu-fault",
         ("variants", "good"): "ok",

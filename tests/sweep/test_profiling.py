@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dualmode.errors import MachineError, UsageError
 from dualmode.profiling import session
 from dualmode.report.html.environment import describe_environment
-from dualmode.results.status import exit_status
+from dualmode.results.model import Run, exit_status
 from dualmode.runs.settings import ProfileSettings
 from dualmode.sweep.events import CaseFinished
 from dualmode.sweep.execute import execute
@@ -60,6 +60,7 @@ def test_only_the_variants_that_were_right_are_profiled(folder, tools):
     assert list(profiled(run, "counters")[0].ranges) == ["first", "last"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("purpose", ["counters", "trace"])
 def test_under_a_profiler_each_failure_costs_its_own_case(folder, tools, purpose):
     does = ["fine", "segfault", "fine", "illegal", "raise", "hang", "fine"]
@@ -134,7 +135,7 @@ def test_a_profilers_settings_bind_only_once_it_has_results(folder, tools):
         resume(tools(), nsys_args=("--stats=true",))
     run = resume(tools(), section_set="basic")
     assert [p.record.settings.section_set for p in run.profiles if p.record.purpose == "counters"] == ["basic"]
-    assert ("section set", "basic") in describe_environment(run).facts["Settings"]
+    assert ("section set", "basic") in describe_environment(Run(run)).facts["Settings"]
 
     assert resume(tools(), section_set="basic").profiles == run.profiles
     with pytest.raises(UsageError, match=r"the setting section_set changed from basic to None\. Undo"):

@@ -75,6 +75,7 @@ def kill_trial(root, seed):
     assert len([path for path in folder.rglob("*") if path.is_file() and path.suffix != ".log"]) == CASES + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_seed", range(0, 50, 10))
 def test_fifty_seeded_kills_lose_nothing_and_double_nothing(tmp_path, builds, first_seed):
     with ThreadPoolExecutor(2) as pool:

@@ -51,6 +51,25 @@ def test_a_fault_is_blamed_on_its_variant(measure):
     assert (codes(good), codes(bad)) == (["not-run"], ["gpu-fault"])
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"), ("CUDA_ERROR_ASSERT", "device-side assert triggered")],
+)
+def test_whatever_spoils_the_context_is_a_fault(measure, name, words):
+    (row,) = measure(lambda: doubling_case(lambda x, out: fault(name, words)))
+    assert codes(row) == ["gpu-fault"]
+    assert name in row.notes[0].evidence
+
+
+@pytest.mark.parametrize("words", ["illegal tile size", "misaligned address of a view", "tile is out of memory bounds"])
+def test_the_words_of_an_exception_do_not_make_it_a_fault(measure, words):
+    def refuse_tile(x, out):
+        raise ValueError(words)
+
+    good, bad = measure(lambda: doubling_case({"good": doubler(), "bad": refuse_tile}))
+    assert (good.status, codes(bad)) == ("ok", ["exception"])
+
+
 @pytest.mark.parametrize("timer", ["graph", "gated"])
 def test_work_on_another_stream_gets_no_time(measure, timer):
     def run(x, out):

@@ -1,8 +1,12 @@
+import shutil
+import subprocess
+import sys
+
 import pytest
 
 from dualmode.errors import UsageError
 from dualmode.workloads.loading.target import built_in_names, describe, load_workload
-from tests.conftest import ROOT
+from tests.conftest import ROOT, python_path
 
 TWO = '''
 import dualmode as dm
@@ -16,6 +20,7 @@ def first(n):
 def second():
     dm.load_cu("kernel.cu")
 '''
+SIZED = "import dualmode as dm\n@dm.workload(n={})\ndef work(n): ...\n"
 
 
 @pytest.fixture
@@ -37,6 +42,38 @@ def test_the_source_hash_covers_local_modules_and_cuda_files(file, name, text):
     before = describe(str(file))[0].source_hash
     (file.parent / name).write_text(text)
     assert describe(str(file))[0].source_hash != before
+
+
+@pytest.mark.parametrize(
+    ("statement", "module"),
+    [
+        ("def later():\n    import helper", "work/helper.py"),
+        ("from parts.tiles import *", "work/parts/tiles.py"),
+        ("import project", "elsewhere/project.py"),
+    ],
+)
+def test_the_source_hash_covers_the_users_modules_wherever_they_are(tmp_path, monkeypatch, statement, module):
+    monkeypatch.setenv("PYTHONPATH", python_path(tmp_path / "elsewhere"))
+    for name, text in (("work/w.py", f"{statement}\n{SIZED.format(1)}"), (module, "TILE = 64")):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    before = describe(str(tmp_path / "work/w.py"))[0].source_hash
+    (tmp_path / module).write_text("TILE = 128")
+    assert describe(str(tmp_path / "work/w.py"))[0].source_hash != before
+
+
+def test_a_built_ins_source_hash_covers_the_suites_modules_that_it_uses(tmp_path):
+    shutil.copytree(ROOT / "dualmode", tmp_path / "dualmode")
+    code = "from dualmode.workloads.loading.target import describe as d; print(*(d(n)[0].source_hash for n in NAMES))"
+
+    def hashes():
+        command = [sys.executable, "-c", code.replace("NAMES", "('gemm', 'axpy')")]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+
+    gemm, axpy = hashes()
+    with (tmp_path / "dualmode/suite/cublas.py").open("a") as file:
+        file.write("# edited\n")
+    assert [now == before for now, before in zip(hashes(), (gemm, axpy), strict=True)] == [False, True]
 
 
 def test_misspelt_targets_list_the_valid_ones(file):
@@ -73,4 +110,5 @@ def test_a_built_in_loads_without_a_gpu(name):
 
 @pytest.mark.parametrize("example", ["cupy_kernel", "cupy_arrays", "cuda_file", "pytorch_ops", "triton_softmax"])
 def test_an_example_is_described_without_its_gpu_packages(example):
-    assert all(info.summary and info.axes for info in describe(str(ROOT / "examples" / f"{example}.py")))
+    infos = describe(str(ROOT / "examples" / f"{example}.py"), on_stand_in=print)
+    assert all(info.summary and info.axes for info in infos)

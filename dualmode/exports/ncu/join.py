@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dualmode.exports.cells import function_name
-from dualmode.exports.model import Export
+from dualmode.exports.model import Export, nearest_first
 from dualmode.exports.ncu.source import relaunched
 from dualmode.exports.tables.units import Floats
-from dualmode.text.phrases import shared_length
+from dualmode.text.kernel_names import parse_name
 
 _PAGES = ("raw", "details", "summary", "source")
 # A scaled value has two decimals, so `1.00 ms` can be half a percent off.
@@ -42,12 +41,6 @@ def _glance(export: Export) -> Floats:
 def _may_share(profile: Floats, page: Floats) -> bool:
     differs = np.abs(profile - page[0]) > [0, 2 * _ROUNDING * page[0, 1]]
     return not differs.any(axis=1).all()
-
-
-def nearest_first(candidates: Sequence[Export], page: Export) -> list[int]:
-    """Where the content fits several profiles, the page goes to the one whose path is most like its own."""
-    shared = [shared_length(str(candidate.path), str(page.path)) for candidate in candidates]
-    return sorted(range(len(candidates)), key=lambda at: (shared[at], at), reverse=True)
 
 
 def _has_samples_of(union: Export, page: Export) -> bool:
@@ -100,7 +93,7 @@ def _same_launches(union: Export, page: Export) -> NDArray[np.intp] | None:
         return None
     ours, theirs = union.launches.iloc[rows], page.launches
     pairs = set(zip(ours["kernel"], theirs["kernel"], strict=True))
-    if any(function_name(a) != function_name(b) for a, b in pairs):
+    if any(parse_name(a).base != parse_name(b).base for a, b in pairs):
         return None
     processes = _agreement(ours["process"], theirs["process"], 0)
     shared = union.metrics.columns.intersection(page.metrics.columns)
@@ -134,7 +127,7 @@ def _join_source(union: Export, page: Export) -> Export | None:
     if len(union.source):
         return None
     kernels = set(union.launches["kernel"])
-    bare = {name: function_name(name) for name in set(page.launches["kernel"])}
+    bare = {name: parse_name(name).base for name in set(page.launches["kernel"])}
     names = [name if name in kernels or bare[name] not in kernels else bare[name] for name in page.launches["kernel"]]
     if kernels.isdisjoint(names):
         return None

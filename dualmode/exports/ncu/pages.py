@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dualmode.exports import cells
 from dualmode.exports.failures import unknown_metrics
 from dualmode.exports.model import LAUNCHES, RULES, Export, frame
 from dualmode.exports.ncu.labels import raw_name
+from dualmode.exports.ncu.ranges import ncu_ranges, ncu_start_end_ranges
 from dualmode.exports.tables import units
-from dualmode.exports.tables.numbers import Cells, Doubt, small_number
+from dualmode.exports.tables.numbers import Cells, Doubt, dimensions, small_number
 from dualmode.exports.tables.table import Table, TableForm
 from dualmode.text.phrases import format_first
 
@@ -52,21 +52,16 @@ def _launches(table: Table, rows: Rows, metrics: pd.DataFrame, counts: NDArray[n
     process = (
         table.number("process id") if table.find("process id") is not None else table.text("process", _gui_process)
     )
-    capability = table.text("cc", _capability)[rows]
-    parts = [f"device__attribute_compute_capability_{part}" for part in ("major", "minor")]
-    if table.find("cc") is None and set(parts) <= set(metrics):
-        capability = np.array([_capability(f"{a:g}.{b:g}") for a, b in metrics[parts].to_numpy()], object)
     values = {
         "kernel": _kernels(table)[rows],
         "launches": counts,
         "duration_ns": units.scaled(metrics[DURATION].to_numpy(), counts) if DURATION in metrics else None,
         "stream": table.number("stream")[rows],
-        "grid": table.text("grid size", cells.dimensions)[rows],
-        "block": table.text("block size", cells.dimensions)[rows],
+        "grid": table.text("grid size", dimensions)[rows],
+        "block": table.text("block size", dimensions)[rows],
         "device": [
             f"{name} ({at})" if name and at else name or at or None for name, at in zip(names, devices, strict=True)
         ],
-        "compute_capability": capability,
         "ranges": _ranges(table)[rows],
         "process": process[rows],
         "result_id": table.number("id")[rows],
@@ -87,22 +82,16 @@ def _gui_process(cell: str) -> float:
     return float(match[1]) if match else np.nan
 
 
-def _capability(cell: str) -> str | None:
-    """A spreadsheet makes `9` or `8,6` of it."""
-    version = small_number(cell)
-    return f"{version:.1f}" if version > 0 else None
-
-
 def _ranges(table: Table) -> Cells:
     def column(part: str) -> str:
         return next((key for key in table.keys if part in key), "absent")
 
     if table.find("domain") is not None:  # the summary for each range
         prefixes = table.text("domain", lambda domain: "" if domain == "<default domain>" else f"{domain}:")
-        pairs = zip(prefixes, table.text(column("range:"), cells.ncu_ranges), strict=True)
+        pairs = zip(prefixes, table.text(column("range:"), ncu_ranges), strict=True)
         return np.fromiter((tuple(prefix + name for name in names) for prefix, names in pairs), object, len(table))
-    start_end = table.text(column("start/stop_range"), cells.ncu_start_end_ranges)
-    return np.asarray(start_end + table.text(column("push/pop_range"), cells.ncu_ranges))
+    start_end = table.text(column("start/stop_range"), ncu_start_end_ranges)
+    return np.asarray(start_end + table.text(column("push/pop_range"), ncu_ranges))
 
 
 def _in_launch_order(table: Table, rows: Rows) -> Rows:
@@ -160,7 +149,7 @@ def _distinct(*columns: NDArray[np.generic]) -> tuple[Rows, Rows]:
 
 def _read_long(tables: Sequence[Table]) -> Export:
     (table,) = tables
-    summary = table.layout.kind == "summary"
+    summary = table.form.kind == "summary"
     identity = [table.number("id"), table.number("process id"), table.text(_KERNEL)]
     if summary:
         identity += [table.text("grid size"), table.text("block size"), table.text("device"), _ranges(table)]
@@ -170,7 +159,7 @@ def _read_long(tables: Sequence[Table]) -> Export:
     metrics, warnings = _pivot(table, "average" if summary else "metric value", launch, len(first_rows))
     counts = table.counts("invocations")[first_rows]
     launches = _launches(table, first_rows, metrics, counts)
-    return Export(table.path, "ncu", table.layout.kind, (), launches, metrics, _rules(table, launch), warnings=warnings)
+    return Export(table.path, "ncu", table.form.kind, (), launches, metrics, _rules(table, launch), warnings=warnings)
 
 
 def _pivot(table: Table, column: str, launch: Rows, launches: int) -> tuple[pd.DataFrame, tuple[str, ...]]:
@@ -225,7 +214,7 @@ def _long(kind: str, key: str, value: str) -> TableForm:
     )
 
 
-LAYOUTS = (
+FORMS = (
     _long("details", "id", "metric value"),
     _long("summary", "invocations", "average"),
     TableForm(

@@ -103,7 +103,7 @@ def relaunched(source: Export, launches: pd.DataFrame, names: Sequence[str]) -> 
     return source.source.assign(launch=target[own], kernel=np.array(names, object)[own])
 
 
-def _layout(key: str) -> TableForm:
+def _form(key: str) -> TableForm:
     return TableForm(
         "ncu",
         "source",
@@ -116,4 +116,4 @@ def _layout(key: str) -> TableForm:
     )
 
 
-LAYOUTS = (_layout("line no"), _layout("address"))
+FORMS = (_form("line no"), _form("address"))

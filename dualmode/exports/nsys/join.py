@@ -12,29 +12,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dualmode.exports.cells import function_name
-from dualmode.exports.model import Export
-from dualmode.exports.ncu.join import nearest_first
+from dualmode.exports.model import Export, nearest_first
 from dualmode.exports.nsys.nvtx import attribute
+from dualmode.exports.nsys.stats import RANKS
+from dualmode.text.kernel_names import parse_name
 
-# The most detailed first: each frame of the union comes from the first report that has it.
-_REPORTS = (
-    "timeline",
-    "cuda_gpu_trace",
-    "cuda_kern_exec_trace",
-    "cuda_gpu_kern_sum",
-    "cuda_gpu_sum",
-    "cuda_kern_exec_sum",
-    "nvtx_kern_sum",
-    "cuda_gpu_mem_time_sum",
-    "cuda_gpu_mem_size_sum",
-    "nvtx_gpu_proj_trace",
-    "nvtx_pushpop_trace",
-    "nvtx_gpu_proj_sum",
-    "nvtx_sum",
-    "cuda_api_trace",
-    "cuda_api_sum",
-)
 _REPORT_IN_NAME = re.compile(
     r"_?(cuda|nvtx|gpu|api|kern)(_|cuda|gpu|api|kern|mem|time|size|exec|proj|pushpop|startend|gb|pp|se)*(sum|trace)"
 )
@@ -44,7 +26,7 @@ _MANY_LAUNCHES = 20
 
 def join_nsys(exports: Sequence[Export]) -> list[tuple[list[Export], Export]]:
     profiles: list[tuple[list[Export], Export]] = []
-    for page in sorted(exports, key=lambda export: min(map(_REPORTS.index, export.kind.split("+")))):
+    for page in sorted(exports, key=lambda export: min(RANKS[kind] for kind in export.kind.split("+"))):
         verdicts = {at: _agrees(profiles[at][1], page) for at in nearest_first([u for _, u in profiles], page)}
         proven = [at for at, verdict in verdicts.items() if verdict]
         named = [at for at, verdict in verdicts.items() if verdict is None and _are_siblings(profiles[at][0], page)]
@@ -105,7 +87,7 @@ def _same_total(ours: pd.DataFrame, theirs: pd.DataFrame, count: str, slack_ns: 
 
 
 def _totals(launches: pd.DataFrame) -> pd.DataFrame:
-    names = launches["kernel"].map({name: function_name(name) for name in set(launches["kernel"])})
+    names = launches["kernel"].map({name: parse_name(name).base for name in set(launches["kernel"])})
     return launches.groupby(names)[["launches", "duration_ns"]].sum()
 
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from dualmode.exports import cells
 from dualmode.exports.model import API_CALLS, LAUNCHES, MEMORY_OPS, RANGES, Columns, Export, frame
 from dualmode.exports.nsys.database import GRAPH
 from dualmode.exports.nsys.nvtx import attribute
 from dualmode.exports.tables import units
-from dualmode.exports.tables.numbers import Cells
+from dualmode.exports.tables.numbers import Cells, dimensions
 from dualmode.exports.tables.table import Table, TableForm
 
 COUNTED_FOR_EACH_RANGE = (
@@ -39,7 +38,7 @@ _NUMBERS = {
 _DURATION = "kernel dur|orig duration|duration|total range time|total time|kavg"
 _COUNT = "kern inst|range instances|instances|num calls|count|operations"
 _GRID, _BLOCK = ("grdx", "grdy", "grdz"), ("blkx", "blky", "blkz")
-_TEXT = {"kind", "category", "style", "gridxyz", "blockxyz", "device", "devid", "cc", "nvtx range"}
+_TEXT = {"kind", "category", "style", "gridxyz", "blockxyz", "device", "devid", "nvtx range"}
 # The last three are read only for what they show of the file's decimal mark.
 _NUMERIC = {*"|".join([*_NUMBERS.values(), _DURATION, _COUNT, *_GRID, *_BLOCK, "time|avg|stcsmem"]).split("|")}
 
@@ -47,28 +46,30 @@ _NUMERIC = {*"|".join([*_NUMBERS.values(), _DURATION, _COUNT, *_GRID, *_BLOCK, "
 @dataclass(frozen=True)
 class _Report:
     kind: str
+    rank: int  # each frame of a profile comes from the report of the lowest rank that has it
     needs: tuple[str, ...]  # the first is its numeric key, the last has the names
     holds: str  # "kernel", "memory", "api" or "range"; "gpu" for kernels and memory operations, told apart by name
 
 
 # The first whose columns a table has is the one, so a report stands above those whose columns it includes.
 _REPORTS = (
-    _Report("timeline", ("duration", "kind", "start", "corrid", "name"), "gpu"),
-    _Report("cuda_gpu_trace", ("duration", "start", "grdx|strm", "name"), "gpu"),
-    _Report("cuda_kern_exec_trace", ("kernel dur", "kernel start", "kernel name"), "kernel"),
-    _Report("cuda_kern_exec_sum", ("kavg", "count", "kernel name"), "kernel"),
-    _Report("cuda_api_trace", ("duration", "start", "corrid", "name"), "api"),
-    _Report("nvtx_gpu_proj_trace", ("projected duration", "projected start", "name"), "range"),
-    _Report("nvtx_gpu_proj_sum", ("total proj time", "range"), "range"),
-    _Report("nvtx_pushpop_trace", ("duration", "start", "lvl", "name"), "range"),
-    _Report("nvtx_kern_sum", ("total time", "nvtx range", "kern inst", "kernel name"), "kernel"),
-    _Report("nvtx_sum", ("total time", "instances", "range"), "range"),
-    _Report("cuda_gpu_sum", ("total time", "instances", "category", "operation"), "gpu"),
-    _Report("cuda_gpu_kern_sum", ("total time", "instances", "name"), "kernel"),
-    _Report("cuda_api_sum", ("total time", "num calls", "name"), "api"),
-    _Report("cuda_gpu_mem_time_sum", ("total time", "count|operations", "operation"), "memory"),
-    _Report("cuda_gpu_mem_size_sum", ("total", "count|operations", "operation"), "memory"),
+    _Report("timeline", 0, ("duration", "kind", "start", "corrid", "name"), "gpu"),
+    _Report("cuda_gpu_trace", 1, ("duration", "start", "grdx|strm", "name"), "gpu"),
+    _Report("cuda_kern_exec_trace", 2, ("kernel dur", "kernel start", "kernel name"), "kernel"),
+    _Report("cuda_kern_exec_sum", 5, ("kavg", "count", "kernel name"), "kernel"),
+    _Report("cuda_api_trace", 13, ("duration", "start", "corrid", "name"), "api"),
+    _Report("nvtx_gpu_proj_trace", 9, ("projected duration", "projected start", "name"), "range"),
+    _Report("nvtx_gpu_proj_sum", 11, ("total proj time", "range"), "range"),
+    _Report("nvtx_pushpop_trace", 10, ("duration", "start", "lvl", "name"), "range"),
+    _Report("nvtx_kern_sum", 6, ("total time", "nvtx range", "kern inst", "kernel name"), "kernel"),
+    _Report("nvtx_sum", 12, ("total time", "instances", "range"), "range"),
+    _Report("cuda_gpu_sum", 4, ("total time", "instances", "category", "operation"), "gpu"),
+    _Report("cuda_gpu_kern_sum", 3, ("total time", "instances", "name"), "kernel"),
+    _Report("cuda_api_sum", 14, ("total time", "num calls", "name"), "api"),
+    _Report("cuda_gpu_mem_time_sum", 7, ("total time", "count|operations", "operation"), "memory"),
+    _Report("cuda_gpu_mem_size_sum", 8, ("total", "count|operations", "operation"), "memory"),
 )
+RANKS = {report.kind: report.rank for report in _REPORTS}
 
 
 def _read(table: Table, report: _Report) -> Export:
@@ -76,9 +77,8 @@ def _read(table: Table, report: _Report) -> Export:
     holds = _holds(table, report)
     shared = _numbers(table)
     shared["device"] = table.text("device|devid", lambda cell: cell or None)
-    shared["compute_capability"] = table.text("cc", lambda cell: cell.replace(",", ".") or None)
     shared["grid"], shared["block"] = _dimensions(table, "gridxyz", _GRID), _dimensions(table, "blockxyz", _BLOCK)
-    shared["ranges"] = table.text("nvtx range", lambda cell: (cells.nsys_range(cell),) if cell else ())
+    shared["ranges"] = table.text("nvtx range", lambda cell: (_range_name(cell),) if cell else ())
     shared["thread"] = np.where(table.text("style") == "StartEnd", np.nan, shared["thread"])
     shared["launches"] = shared["count"]
     order = np.argsort(shared["start_ns"], kind="stable")
@@ -95,7 +95,7 @@ def _read(table: Table, report: _Report) -> Export:
         launches=part("kernel", LAUNCHES),
         memory_ops=part("memory", MEMORY_OPS, _operation),
         api_calls=part("api", API_CALLS),
-        ranges=part("range", RANGES, cells.nsys_range),
+        ranges=part("range", RANGES, _range_name),
     )
     export = replace(export, warnings=_warnings(export))
     return attribute(export) if report.kind == "timeline" else export
@@ -124,11 +124,16 @@ def _numbers(table: Table) -> dict[str, np.ndarray]:
 
 def _dimensions(table: Table, joined: str, apart: Sequence[str]) -> Cells:
     if table.find(apart[0]) is None:
-        return table.text(joined, cells.dimensions)
+        return table.text(joined, dimensions)
     x, y, z = (np.nan_to_num(table.number(key)).astype(np.int64) for key in apart)
     codes, packed = pd.factorize(x | y << 32 | z << 48)  # CUDA allows 31, 16 and 16 bits
     sizes = ((size & 0xFFFFFFFF, size >> 32 & 0xFFFF, size >> 48 & 0xFFFF) for size in packed.tolist())
     return np.fromiter((size if all(size) else None for size in sizes), object, len(packed))[codes]
+
+
+def _range_name(cell: str) -> str:
+    """nsys writes `domain:name`, with an empty default domain."""
+    return cell.removeprefix(":")
 
 
 def _operation(name: str) -> str:
@@ -146,7 +151,7 @@ def _warnings(export: Export) -> tuple[str, ...]:
     return ()
 
 
-def _layout(report: _Report) -> TableForm:
+def _form(report: _Report) -> TableForm:
     name = report.needs[-1]
     return TableForm(
         "nsys",
@@ -157,7 +162,8 @@ def _layout(report: _Report) -> TableForm:
         None if report.holds == "range" else name,
         lambda key: key in _TEXT or key == name,
         _NUMERIC.__contains__,
+        plain=True,
     )
 
 
-LAYOUTS = tuple(map(_layout, _REPORTS))
+FORMS = tuple(map(_form, _REPORTS))

@@ -128,6 +128,17 @@ def small_number(cell: str) -> float:
         return float("nan")
 
 
+def dimensions(cell: str) -> tuple[int, ...] | None:
+    """`(256, 1, 1)`, `16384,    2,    1` or `256    1    1`. A launch that failed has zeros, which are no size."""
+    parts = re.split(r"[,;]? +", cell.strip("() "))
+    if len(parts) != 3:
+        parts = re.split(r"[,;] *", cell.strip("() "))
+    digits = [re.sub(r"[.,'\s]", "", part) for part in parts]
+    if len(digits) != 3 or not all(part.isdecimal() and int(part) for part in digits):
+        return None
+    return tuple(map(int, digits))
+
+
 def _tidied(cells: Cells) -> bytes:
     """The cells, a line each, without padding and instance lists, and with `_` for every kind of spacer."""
     text = "\n".join(map(str.strip, cells))

@@ -25,8 +25,8 @@ class Scan:
     broken_lines: list[int] = field(default_factory=list)  # they look like rows, but are cut short or overwritten
 
 
-def scan(path: Path, text: Iterable[str], layouts: Sequence[TableForm]) -> Scan:
-    return _Scanner(path, Lines(text), layouts).run()
+def scan(path: Path, text: Iterable[str], forms: Sequence[TableForm]) -> Scan:
+    return _Scanner(path, Lines(text), forms).run()
 
 
 class _RowPattern:
@@ -36,10 +36,10 @@ class _RowPattern:
         self.table, self.quoted = table, quoted
         self.split = Splitter(table.delimiter)
         self.width = len(table.keys)
-        self.needed = 1 + max(table.find(column) or 0 for column in table.layout.needs)
-        self.key = table.find(table.layout.key) or 0
-        self.kernel = table.find(table.layout.kernel) if table.layout.kernel else None
-        self.code = table.find("source") if table.layout.kind == "source" else None
+        self.needed = 1 + max(table.find(column) or 0 for column in table.form.needs)
+        self.key = table.find(table.form.key) or 0
+        self.kernel = table.find(table.form.kernel) if table.form.kernel else None
+        self.code = table.find("source") if table.form.kind == "source" else None
 
     def resembles(self, line: str) -> bool:
         foreign = line.startswith("==") or (self.quoted and '"' not in line)
@@ -50,8 +50,8 @@ class _RowPattern:
 
 
 class _Scanner:
-    def __init__(self, path: Path, lines: Lines, layouts: Sequence[TableForm]) -> None:
-        self._path, self._lines, self._layouts = path, lines, layouts
+    def __init__(self, path: Path, lines: Lines, forms: Sequence[TableForm]) -> None:
+        self._path, self._lines, self._forms = path, lines, forms
         self._found = Scan()
         self._shape: _RowPattern | None = None
         self._source_shapes: dict[tuple[str, ...], _RowPattern] = {}
@@ -78,7 +78,7 @@ class _Scanner:
         if len(row) < shape.needed or not shape.is_named(row):
             return False
         key = row[shape.key]
-        if not key.lstrip()[:1].isdigit() and not (shape.table.layout.tool == "nsys" and is_missing(key)):
+        if not key.lstrip()[:1].isdigit() and not (shape.table.form.plain and is_missing(key)):
             return False
         if len(row) > shape.width:
             if "".join(row[shape.width :]).strip():
@@ -90,7 +90,7 @@ class _Scanner:
         elif len(row) < shape.width:
             if shape.quoted and '"' not in line:
                 return False  # the program's own comma-separated output
-            if not line.endswith(("\n", '"', shape.split.delimiter)) and shape.table.layout.kind == "raw":
+            if not line.endswith(("\n", '"', shape.split.delimiter)) and shape.table.form.kind == "raw":
                 return False  # the file may end in the middle of a number
             row += [""] * (shape.width - len(row))
         shape.table.add(number, row)
@@ -102,7 +102,7 @@ class _Scanner:
             return
         if shape and shape.resembles(line):
             row = shape.split(line)
-            if shape.table.layout.kind == "raw" and not len(shape.table) and _is_units(row, shape.key):
+            if shape.table.form.kind == "raw" and not len(shape.table) and _is_units(row, shape.key):
                 for at, unit in enumerate(row[: shape.width]):
                     shape.table.units[at] = shape.table.units[at] or unit.strip()
                 return
@@ -156,13 +156,13 @@ class _Scanner:
 
     def _new_shape(self, header: list[str], delimiter: str, quoted: bool) -> _RowPattern | None:
         keys = [heading(cell).key for cell in header]
-        for layout in self._layouts:
-            if all(find_column(keys, column) is not None for column in layout.needs):
-                shape = _RowPattern(Table(self._path, layout, header, delimiter, self._found.numbers), quoted)
+        for form in self._forms:
+            if all(find_column(keys, column) is not None for column in form.needs):
+                shape = _RowPattern(Table(self._path, form, header, delimiter, self._found.numbers), quoted)
                 if self._shape:
                     self._shape.table.convert()
                 self._found.tables.append(shape.table)
-                if layout.kind == "source":
+                if form.kind == "source":
                     self._source_shapes[tuple(header)] = shape
                 return shape
         return None

@@ -1,4 +1,4 @@
-"""One table of an export, held by column, and the description of a layout that such a table can have."""
+"""One table of an export, held by column, and the description of a form that such a table can have."""
 
 import re
 import unicodedata
@@ -19,6 +19,7 @@ from dualmode.exports.tables.units import Floats
 from dualmode.runs.settings import Tool
 
 _CHUNK_CELLS = 200_000
+_MISREAD_MICRO = re.compile("Âµ|Î¼")  # UTF-8 that was taken for Windows-1252, by a spreadsheet or among stray bytes
 _UNIT_IN_HEADING = re.compile(r"(.*?)\s*(?:\[([^\]]*)\](?:\s*\(.*\))?|\((%|[A-Za-zµμ/]{1,12})\))")
 
 
@@ -33,7 +34,7 @@ class Heading:
 @lru_cache(maxsize=8192)
 def heading(cell: str) -> Heading:
     """`Duration (ns)`, `Duration(nsec)` and `Duration [us]` all have the key `duration`."""
-    cell = " ".join(unicodedata.normalize("NFKC", cell).split())
+    cell = " ".join(unicodedata.normalize("NFKC", _MISREAD_MICRO.sub("µ", cell)).split())
     match = _UNIT_IN_HEADING.fullmatch(cell) if len(cell) < 1000 else None
     name, unit = (match[1], match[2] or match[3] or "") if match else (cell, "")
     return Heading(cell, name, name.lower(), unit)
@@ -51,6 +52,7 @@ class TableForm:
     kernel: str | None  # holds a name in every row of data
     is_text: Callable[[str], bool]
     is_number: Callable[[str], bool]  # asked of the columns that are not text; the rest are not kept
+    plain: bool = False  # its tool ignores the locale, and may leave the key of a row out
 
 
 @dataclass(frozen=True)
@@ -70,15 +72,15 @@ class Table:
     """Takes rows, and converts them a chunk at a time so that memory holds numbers and shared strings, not cells."""
 
     def __init__(
-        self, path: Path, layout: TableForm, header: Sequence[str], delimiter: str, reader: NumberReader
+        self, path: Path, form: TableForm, header: Sequence[str], delimiter: str, reader: NumberReader
     ) -> None:
-        self.path, self.layout, self.delimiter = path, layout, delimiter
+        self.path, self.form, self.delimiter = path, form, delimiter
         self.headings = [heading(cell) for cell in header]
         self.keys = [column.key for column in self.headings]
         self.units = [column.unit for column in self.headings]
         self.blocks: list[HeaderBlock] = []
-        self._texts: dict[int, list[str]] = {at: [] for at, key in enumerate(self.keys) if layout.is_text(key)}
-        self.numeric = [at for at, key in enumerate(self.keys) if at not in self._texts and layout.is_number(key)]
+        self._texts: dict[int, list[str]] = {at: [] for at, key in enumerate(self.keys) if form.is_text(key)}
+        self.numeric = [at for at, key in enumerate(self.keys) if at not in self._texts and form.is_number(key)]
         self.values: Floats = np.empty((0, len(self.numeric)))  # a column for each of `numeric`, as printed
         self.doubts: Doubts = np.empty((0, len(self.numeric)), np.int8)
         self._reader = reader

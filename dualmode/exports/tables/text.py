@@ -1,38 +1,11 @@
-"""An export's bytes as lines, and its lines as cells, whatever saved it."""
+"""An export's lines as cells, whatever saved it."""
 
 import csv
 from collections import deque
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-from dualmode.errors import UsageError
-from dualmode.text.decoding import decoded_lines
-
-MAX_BYTES = 1_000_000_000
 DELIMITERS = ",;\t|"
-
-_SMALLER = "Export fewer launches (ncu: --launch-count; nsys stats: --filter-time), or a summary."
-_NOT_TEXT = {
-    (b"\x1f\x8b", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd"): "is compressed. Unpack it first.",
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or an archive. Save the table as CSV.",
-    (b"NVR\x00", b"NVIDIA Tegra Profiler Report"): "is a profiler's report, not CSV. Name it *.ncu-rep or *.nsys-rep.",
-    (b"SQLite format 3",): "is a database. Pass the .nsys-rep, or the output of `nsys stats --format csv`.",
-}
 _MAX_LINES_IN_A_ROW = 50
-
-
-def read_lines(path: Path) -> Iterator[str]:
-    try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise UsageError(f"{path} has {size / 1e9:.1f} GB; the limit is {MAX_BYTES / 1e9:g} GB. {_SMALLER}")
-        with path.open("rb") as binary:
-            start = binary.peek(4096)[:4096]
-            for magic, problem in _NOT_TEXT.items():
-                if start.startswith(magic):
-                    raise UsageError(f"{path} {problem}")
-            yield from decoded_lines(binary)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 class Splitter:

@@ -11,7 +11,8 @@ import numpy as np
 
 from dualmode.dtypes import DType, find_dtype
 from dualmode.errors import MachineError
-from dualmode.gpu.protocol import Array, Layout
+from dualmode.gpu.layout import Layout
+from dualmode.gpu.protocol import Array
 
 
 def active_torch() -> Any:

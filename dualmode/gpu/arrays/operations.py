@@ -12,7 +12,8 @@ from dualmode.gpu.arrays.libraries import LIBRARIES, Library, library_of, to_dev
 from dualmode.gpu.arrays.replicas import CudaReplicas
 from dualmode.gpu.arrays.views import memory_order, reversed_layout, scalars, view_of
 from dualmode.gpu.compile import load_cu
-from dualmode.gpu.protocol import Array, Layout, Mismatch
+from dualmode.gpu.layout import Layout
+from dualmode.gpu.protocol import Array, Mismatch
 from dualmode.runs.settings import Fill
 
 _THREADS = 256

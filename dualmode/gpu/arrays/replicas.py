@@ -7,8 +7,8 @@ import cupy
 
 from dualmode.dtypes import dtype_of
 from dualmode.gpu.arrays.libraries import LIBRARIES, Library
-from dualmode.gpu.layout import MemoryGroup, overlapping_groups
-from dualmode.gpu.protocol import ALIGNMENT, Array, Layout
+from dualmode.gpu.layout import Layout, MemoryGroup, overlapping_groups
+from dualmode.gpu.protocol import ALIGNMENT, Array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dualmode.dtypes import DTYPES, dtype_of
 from dualmode.errors import UsageError
-from dualmode.gpu.protocol import Layout
+from dualmode.gpu.layout import Layout
 
 _MAX_AXES = 12
 _VIEW = np.dtype(

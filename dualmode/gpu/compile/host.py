@@ -4,15 +4,12 @@ import ctypes
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from dualmode.errors import MeasurementError, UsageError
+from dualmode.gpu.compile.compiled_file import CompiledFile
 from dualmode.gpu.compile.launch import current_architecture, require_cupy
 from dualmode.gpu.compile.ptx import Parameter, ParameterKind
-
-if TYPE_CHECKING:
-    from dualmode.gpu.compile.module import CudaModule
-
 
 _C_TYPES: dict[str, Any] = {
     **{f"signed:{bits // 8}": getattr(ctypes, f"c_int{bits}") for bits in (8, 16, 32, 64)},
@@ -29,19 +26,19 @@ _C_TYPES: dict[str, Any] = {
 class HostFunction:
     """Called with its own arguments, less the stream. A `cudaError_t` result other than success is raised."""
 
-    def __init__(self, module: "CudaModule", name: str) -> None:
-        self._module = module
+    def __init__(self, file: CompiledFile, name: str) -> None:
+        self._file = file
         self.name = name
 
     def __call__(self, *args: Any) -> Any:
         return self._loaded(args)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HostFunction, (self._module, self.name)
+        return HostFunction, (self._file, self.name)
 
     def compile(self, arch: str | None = None) -> Path:
         """Fills the disk cache, and gives the library's path. Given an architecture, it needs no GPU."""
-        return self._module._compile_host(self.name, arch or current_architecture())
+        return self._file.library(self.name, arch or current_architecture())
 
     @cached_property
     def _loaded(self) -> "LoadedHostFunction":

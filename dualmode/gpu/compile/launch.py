@@ -3,14 +3,12 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from dualmode.errors import MachineError, UsageError
+from dualmode.gpu.compile.compiled_file import CompiledFile
 from dualmode.gpu.compile.compilers import architecture
 from dualmode.gpu.compile.ptx import KernelEntry
-
-if TYPE_CHECKING:
-    from dualmode.gpu.compile.module import CudaModule
 
 Dimensions = int | Sequence[int]
 
@@ -21,8 +19,8 @@ class CudaKernel:
     Arrays are CuPy's or PyTorch's. Python numbers take the types of the kernel's parameters.
     """
 
-    def __init__(self, module: "CudaModule", name: str) -> None:
-        self._module = module
+    def __init__(self, file: CompiledFile, name: str) -> None:
+        self._file = file
         self.name = name
         self._by_device: dict[int, _LoadedKernel] = {}
 
@@ -38,11 +36,11 @@ class CudaKernel:
             loaded.function(grid, block, tuple(loaded.arguments(args)), shared_mem, stream)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return operator.getitem, (self._module, self.name)
+        return CudaKernel, (self._file, self.name)
 
     def compile(self, arch: str | None = None) -> KernelEntry:
         """Fills the disk cache. Given an architecture such as "sm_90a", it needs no GPU."""
-        return self._module._compile_kernel(self.name, arch or current_architecture())[1]
+        return self._file.kernel(self.name, arch or current_architecture())[1]
 
     def load(self) -> "CudaKernel":
         """Does now what the first call would do, which may compile and may wait for the GPU."""
@@ -75,12 +73,12 @@ class CudaKernel:
     def _load(self) -> "_LoadedKernel":
         device = self._device()
         if device not in self._by_device:
-            binary, entry = self._module._compile_kernel(self.name, current_architecture())
-            if (device, binary.cubin) not in self._module._loaded:
+            binary, entry = self._file.kernel(self.name, current_architecture())
+            if (device, binary.cubin) not in self._file.loaded:
                 module = require_cupy().cuda.Module()
                 module.load(binary.cubin)
-                self._module._loaded[device, binary.cubin] = module
-            function = self._module._loaded[device, binary.cubin].get_function(entry.symbol)
+                self._file.loaded[device, binary.cubin] = module
+            function = self._file.loaded[device, binary.cubin].get_function(entry.symbol)
             self._by_device[device] = _LoadedKernel(self.name, function, entry)
         return self._by_device[device]
 

@@ -3,16 +3,16 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 from dualmode.errors import UsageError
 from dualmode.gpu.compile.cache import SourceFile
-from dualmode.gpu.compile.compilers import Binary, Compiler, compile_kernels, compile_library
+from dualmode.gpu.compile.compiled_file import CompiledFile
+from dualmode.gpu.compile.compilers import Compiler
 from dualmode.gpu.compile.host import HostFunction
 from dualmode.gpu.compile.launch import CudaKernel
-from dualmode.gpu.compile.ptx import KernelEntry, find_entry, plain_name
 
 
 class CudaModule:
@@ -23,13 +23,10 @@ class CudaModule:
     its own.
     """
 
-    def __init__(self, source: SourceFile, compiler: Compiler) -> None:
-        self._source = source
-        self._compiler: Compiler = compiler
+    def __init__(self, file: CompiledFile) -> None:
+        self._file = file
         self._kernels: dict[str, CudaKernel] = {}
         self._hosts: dict[str, HostFunction] = {}
-        self._libraries: dict[tuple[str, tuple[str, ...]], Path] = {}
-        self._loaded: dict[tuple[int, bytes], Any] = {}
 
     def __getattr__(self, name: str) -> CudaKernel:
         if name.startswith("_"):
@@ -39,45 +36,20 @@ class CudaModule:
 
     def __getitem__(self, name: str) -> CudaKernel:
         if name not in self._kernels:
-            self._kernels[name] = CudaKernel(self, name)
+            self._kernels[name] = CudaKernel(self._file, name)
         return self._kernels[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CudaModule, (self._source, self._compiler)
+        return CudaModule, (self._file,)
 
     def __repr__(self) -> str:
-        return f"CudaModule({str(self._source.path)!r})"
+        return f"CudaModule({str(self._file.source.path)!r})"
 
     def host(self, name: str) -> HostFunction:
         """An `extern "C"` host function, built with nvcc. Its `cudaStream_t` parameter gets CuPy's current stream."""
         if name not in self._hosts:
-            self._hosts[name] = HostFunction(self, name)
+            self._hosts[name] = HostFunction(self._file, name)
         return self._hosts[name]
-
-    def _compile_kernel(self, name: str, arch: str) -> tuple[Binary, KernelEntry]:
-        if "<" in name:
-            binary = compile_kernels(self._source, self._compiler, arch, name)
-        else:
-            binary = compile_kernels(self._source, self._compiler, arch)
-            if entry := find_entry(binary.entries, name):
-                return binary, entry
-            try:
-                binary = compile_kernels(self._source, self._compiler, arch, name)
-            except UsageError:
-                known = ", ".join(sorted({plain_name(entry.symbol) for entry in binary.entries})) or "none"
-                raise UsageError(
-                    f"{self._source.path} has no single kernel {name!r}. Its kernels: {known}. "
-                    f'For a template, write module["{name}<float>"]; for a host function, module.host("{name}").'
-                ) from None
-        return binary, next(entry for entry in binary.entries if entry.symbol == binary.wanted)
-
-    def _compile_host(self, name: str, arch: str) -> Path:
-        if not name.isidentifier():
-            raise UsageError(f'{name!r} is not the name of an extern "C" function.')
-        names = tuple(sorted({name, *_host_functions(self._source.read().decode(errors="replace"))}))
-        if (arch, names) not in self._libraries:
-            self._libraries[arch, names] = compile_library(self._source, arch, names)
-        return self._libraries[arch, names]
 
 
 def load_cu(
@@ -105,7 +77,7 @@ def load_cu(
     caller = sys._getframe(1).f_globals.get("__file__")
     found = _find(Path(path).expanduser(), Path(caller).parent if caller else Path())
     macros = [_macro(name, value) for name, value in (defines or {}).items()]
-    return CudaModule(SourceFile(found, (*_absolute_includes(options, found.parent), *macros)), compiler)
+    return CudaModule(CompiledFile(SourceFile(found, (*_absolute_includes(options, found.parent), *macros)), compiler))
 
 
 def _find(path: Path, beside: Path) -> Path:
@@ -114,21 +86,6 @@ def _find(path: Path, beside: Path) -> Path:
         if place.is_file():
             return place
     raise UsageError(f"Cannot find {path}. Looked for {' and '.join(map(str, places))}.")
-
-
-def _host_functions(text: str) -> Iterator[str]:
-    """The `extern "C"` host functions that a file defines. Knowing them all lets one library serve them all."""
-    code = re.sub(r'//[^\n]*|/\*.*?\*/|^[ \t]*#(?:\\\n|[^\n])*|("C")|"(?:\\.|[^"\n])*"', r"\1", text, flags=re.S | re.M)
-    linkage_blocks: list[bool] = []
-    for head, mark in re.findall(r"([^{};]*)([{};])", code):
-        if mark == "{":
-            is_c = all(linkage_blocks) and (linkage_blocks or '"C"' in head)
-            function = re.search(r"(\w+)\s*\([^()]*\)\s*(?:noexcept\s*)?$", head)
-            if is_c and function and not re.search(r"__global__|__device__", head):
-                yield function[1]
-            linkage_blocks.append(head.rstrip().endswith('"C"'))
-        elif mark == "}" and linkage_blocks:
-            linkage_blocks.pop()
 
 
 def _macro(name: str, value: object) -> str:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from dualmode.text.kernel_names import demangle
+
 ParameterKind = Literal["integer", "signed", "unsigned", "float", "pointer", "stream", "bytes"]
 """PTX gives `integer` for pointers and for integers of either sign, and `bytes` for a structure, a `__half`
 or whatever else it leaves untyped."""
@@ -45,16 +47,8 @@ def _parameter(text: str) -> Parameter:
 
 def plain_name(symbol: str) -> str:
     """`scale` for `_Z5scalePf`, `ops::scale` for `_ZN3ops5scaleEPf`, and `scale<...>` for a template's instance."""
-    if not (start := re.match(r"_Z(N?)", symbol)):
-        return symbol
-    parts: list[str] = []
-    rest = symbol[start.end() :]
-    while (length := re.match(r"L?(\d+)", rest)) and (start[1] or not parts):
-        end = length.end() + int(length[1])
-        parts.append(rest[length.end() : end])
-        rest = rest[end:]
-    named = [part for part in parts if not part.startswith(("_GLOBAL__N", "_INTERNAL"))]
-    return "::".join(named) + ("<...>" if rest.startswith("I") else "")
+    name = demangle(symbol)
+    return name.function + "<...>" * (name.function != name.instance)
 
 
 def find_entry(entries: Sequence[KernelEntry], name: str) -> KernelEntry | None:

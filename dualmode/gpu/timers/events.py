@@ -19,6 +19,7 @@ from dualmode.gpu.timers.capture import captured, no_collection
 from dualmode.gpu.timers.clock import ClockStamps
 from dualmode.gpu.timers.gate import Gate
 from dualmode.gpu.timers.graph import GraphBlock, graph_block
+from dualmode.runs.methods import TIMERS
 from dualmode.runs.settings import Timer
 
 _GATE_S = 0.25
@@ -54,7 +55,7 @@ class Timers:
         cupy.cuda.runtime.deviceSynchronize()
 
     def record(self, launch: Enqueue, launches: int, timer: Timer) -> AbstractContextManager[GraphBlock | EagerBlock]:
-        if timer == "graph":
+        if TIMERS[timer].replays:
             return graph_block(self._stream, self._aside, launch, launches)
         return nullcontext(EagerBlock(launch, launches, timer))
 
@@ -68,7 +69,7 @@ class Timers:
                     stamps.stamp(index, 0)
                     start.record(self._stream)
                     block.enqueue()
-                    if block.timer == "sync":
+                    if TIMERS[block.timer].includes_host:
                         cupy.cuda.runtime.deviceSynchronize()
                     end.record(self._stream)
                     stamps.stamp(index, 1)
@@ -80,20 +81,20 @@ class Timers:
 
     def unseen_us(self, launch: Enqueue, launches: int, timer: Timer) -> float | None:
         """Holds every stream, makes the calls, lets go, and times how long the whole context outlasts the timer."""
-        if timer == "sync":
+        if TIMERS[timer].includes_host:
             return 0.0
         if not self._sees_context:
             return None
         calls = EagerBlock(launch, launches, timer).enqueue
         began_s = time.perf_counter()
-        capturable = timer == "graph" and self._capture_only(calls)
+        capturable = TIMERS[timer].replays and self._capture_only(calls)
         timeout_s = _GATE_S + 3 * (time.perf_counter() - began_s)
         cupy.cuda.runtime.deviceSynchronize()
         if not capturable:
             try:
                 return self._outlasts_us(calls, timeout_s)[1] - self._outlasts_us(lambda: None, _GATE_S)[1]
             except TimerRefusedError:
-                if timer == "gated":
+                if TIMERS[timer].gated:
                     raise
                 return None  # one of PyTorch's own graphs, with more launches than fit behind a gate
         # Captured calls do not run, so all the time there is belongs to other streams.
@@ -123,9 +124,9 @@ class Timers:
 
     def _held(self, timer: Timer, first: bool) -> AbstractContextManager[None]:
         """An idle GPU would record the first graph's start event before the host had launched the graph."""
-        if timer == "gated":
+        if TIMERS[timer].gated:
             return self._all_streams_held(_GATE_S)
-        return self._gate.closed(_LEAD_S) if timer == "graph" and first else nullcontext()
+        return self._gate.closed(_LEAD_S) if TIMERS[timer].replays and first else nullcontext()
 
     @contextmanager
     def _all_streams_held(self, timeout_s: float) -> Iterator[None]:

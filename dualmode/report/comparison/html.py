@@ -4,7 +4,7 @@ import math
 
 from dualmode.comparison.model import Comparison
 from dualmode.report.comparison.text import TONES, full_name, summarise
-from dualmode.report.html.templating import template_environment
+from dualmode.report.html.page import template_environment
 from dualmode.text.escaping import printable
 
 # The bars reach at least twice the threshold, and no further than 2×, so that one wild row does not flatten the rest.

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dualmode.comparison.changes import KERNEL
-from dualmode.comparison.model import OUTCOMES, Compared, Comparison, Difference, Outcome
+from dualmode.comparison.model import KERNEL, OUTCOMES, Compared, Comparison, Difference, Outcome
 from dualmode.runs.names import axes_text
 from dualmode.runs.records import Value
 from dualmode.text.escaping import one_line

@@ -1,41 +1,16 @@
-"""The frame of report.csv."""
+"""The frame of report.csv, and that of its samples."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from statistics import fmean
 
 import pandas as pd
 
-from dualmode.report.frames.kernels import FURTHER_COUNTERS, MAIN_COUNTERS, with_whole_numbers
-from dualmode.results.cache_proof import prove_cache
-from dualmode.results.counters import COUNTERS
-from dualmode.results.join import Row
-from dualmode.results.launches import LaunchColumns
-from dualmode.runs.records import Measurement, Purpose, Samples, Telemetry, Value
-from dualmode.statistics import outliers, spread
+from dualmode.report.frames.kernels import with_whole_numbers
+from dualmode.results.counters import COUNTERS, FURTHER_COLUMNS, MAIN_COLUMNS
+from dualmode.results.model import RunSet
+from dualmode.results.row import Row
+from dualmode.runs.records import Value
 
 Cell = Callable[[Row], object]
-
-
-def _measured(read: Callable[[Measurement], object]) -> Cell:
-    return lambda row: read(row.measurement) if row.measurement else None
-
-
-def _timed(read: Callable[[Measurement], object]) -> Cell:
-    """Empty for a row that is not `ok`, whatever its record holds."""
-    return lambda row: read(row.measurement) if row.measurement and row.samples else None
-
-
-def _sampled(read: Callable[[Samples], object]) -> Cell:
-    return lambda row: read(row.samples) if row.samples else None
-
-
-def _nvml(read: Callable[[Telemetry], object]) -> Cell:
-    return _timed(lambda m: read(m.telemetry) if m.telemetry else None)
-
-
-def _profiled_us(purpose: Purpose) -> Cell:
-    return lambda row: row.captures[purpose].time_us if purpose in row.captures else None
-
 
 _LEADING: Mapping[str, Cell] = {"workload": lambda row: row.spec.workload, "variant": lambda row: row.variant or None}
 _MAIN: Mapping[str, Cell] = {
@@ -43,33 +18,33 @@ _MAIN: Mapping[str, Cell] = {
     "time_us": lambda row: row.time and row.time.value,
     "time_ci_low_us": lambda row: row.time and row.time.low,
     "time_ci_high_us": lambda row: row.time and row.time.high,
-    "iterations": _sampled(lambda samples: samples.launches),
-    "timer": _measured(lambda m: m.timer),
-    "regime": _measured(lambda m: m.regime),
+    "iterations": lambda row: row.samples and row.samples.launches,
+    "timer": lambda row: row.timer,
+    "regime": lambda row: row.regime,
     "cache": lambda row: row.cache,
     "sm_clock_mhz": lambda row: row.clock_mhz,
     "tflops": lambda row: row.tflops,
     "gbps": lambda row: row.gbps,
     "peak_pct": lambda row: row.roofline and row.roofline.peak_pct,
     "check": lambda row: row.check and row.check.verdict,
-    "nsys_time_us": _profiled_us("trace"),
-    "ncu_time_us": _profiled_us("counters"),
+    "nsys_time_us": lambda row: row.profiled_us("trace"),
+    "ncu_time_us": lambda row: row.profiled_us("counters"),
     "notes": lambda row: " | ".join(" ".join(str(note).split()) for note in row.notes) or None,
 }
 _FURTHER: Mapping[str, Cell] = {
     "label": lambda row: row.spec.label,
-    "time_mean_us": _sampled(lambda samples: fmean(samples.time_us)),
-    "spread_pct": _sampled(lambda samples: 100 * spread(samples.time_us)),
-    "samples": _sampled(lambda samples: len(samples.time_us)),
-    "outliers": _sampled(lambda samples: len(outliers(samples.time_us))),
-    "host_launch_us": _timed(lambda m: m.host_launch_us),
-    "nvml_sm_clock_mhz": _nvml(lambda nvml: nvml.sm_clock_mhz),
-    "power_w": _nvml(lambda nvml: nvml.power_w),
-    "temperature_c": _nvml(lambda nvml: nvml.temperature_c),
-    "throttle_reasons": _nvml(lambda nvml: " + ".join(nvml.throttle_reasons) or None),
-    "joules_per_launch": _timed(lambda m: m.joules_per_launch),
-    "copies": _measured(lambda m: m.copies),
-    "cache_read_bytes": lambda row: (proof := prove_cache(row)) and proof.read_bytes,
+    "time_mean_us": lambda row: row.scatter and row.scatter.mean_us,
+    "spread_pct": lambda row: row.scatter and row.scatter.spread_pct,
+    "samples": lambda row: row.samples and len(row.samples.time_us),
+    "outliers": lambda row: row.scatter and len(row.scatter.outliers),
+    "host_launch_us": lambda row: row.timed and row.timed.host_launch_us,
+    "nvml_sm_clock_mhz": lambda row: row.telemetry.sm_clock_mhz,
+    "power_w": lambda row: row.telemetry.power_w,
+    "temperature_c": lambda row: row.telemetry.temperature_c,
+    "throttle_reasons": lambda row: " + ".join(row.telemetry.throttle_reasons) or None,
+    "joules_per_launch": lambda row: row.timed and row.timed.joules_per_launch,
+    "copies": lambda row: row.measurement and row.measurement.copies,
+    "cache_read_bytes": lambda row: row.cache_proof and row.cache_proof.read_bytes,
     "check_error": lambda row: row.check and row.check.error,
     "speedup": lambda row: row.speedup and row.speedup.interval.value,
     "speedup_ci_low": lambda row: row.speedup and row.speedup.interval.low,
@@ -79,47 +54,58 @@ _FURTHER: Mapping[str, Cell] = {
     "flops": lambda row: row.work.flops,
     "declared_bytes": lambda row: row.work.bytes,
     "bound": lambda row: row.roofline and row.roofline.bound,
-    "kernels": lambda row: " + ".join(row.kernels) or None,
+    "kernels": lambda row: " + ".join(row.kernel_names) or None,
     "host": lambda row: row.machine and row.machine.host,
     "gpu": lambda row: row.gpu,
     "case_id": lambda row: row.spec.id,
 }
 SAMPLE_COLUMNS = {"time_us": float, "at_s": float, "sm_clock_mhz": float, "launches": int, "outlier": bool}
-_FIXED = frozenset((*_LEADING, *_MAIN, *MAIN_COUNTERS, *_FURTHER, *FURTHER_COUNTERS, *SAMPLE_COLUMNS, "run"))
+_FIXED = frozenset((*_LEADING, *_MAIN, *MAIN_COLUMNS, *_FURTHER, *FURTHER_COLUMNS, *SAMPLE_COLUMNS, "run"))
 _WHOLE = ("iterations", "samples", "outliers", "copies", "cache_read_bytes")
 _TEXT = {
     *("workload", "variant", "status", "timer", "regime", "cache", "check", "notes", "label", "throttle_reasons"),
-    *("verdict", "baseline", "bound", "kernels", "host", "gpu", "case_id", "bottleneck"),
+    *("verdict", "baseline", "bound", "kernels", "host", "gpu", "case_id"),
     *(name for name, counter in COUNTERS.items() if counter.unit == "text"),
 }
 
 
-def case_frame(rows: Sequence[Row], launch_columns: LaunchColumns) -> pd.DataFrame:
+def case_frame(results: RunSet) -> pd.DataFrame:
+    """An axis that is named like a fixed column, such as `cache`, becomes `axis_cache`."""
+    rows = results.rows
     axes = [row.axes for row in rows]
-    infos = [row.measurement.info if row.measurement else {} for row in rows]
-    counters = [launch_columns.case_counters(row.captures.get("counters")) for row in rows]
-    axis_names = axis_columns(rows)
+    infos = [row.info for row in rows]
+    axis_names = _column_names(axes, "axis_", _FIXED)
     info_names = _column_names(infos, "info_", {*_FIXED, *axis_names.values()})
 
     def cells(table: Mapping[str, Cell]) -> dict[str, pd.Series]:
         return {name: _fixed(name, [cell(row) for row in rows]) for name, cell in table.items()}
 
     def counted(names: Iterable[str]) -> dict[str, pd.Series]:
-        return {name: _fixed(name, [values.get(name) for values in counters]) for name in names}
+        return {name: _fixed(name, [row.counter(name) for row in rows]) for name in names}
 
     def named(names: Mapping[str, str], values: Sequence[Mapping[str, Value]]) -> dict[str, pd.Series]:
         return {column: _user_column([found.get(key) for found in values]) for key, column in names.items()}
 
-    columns = cells(_LEADING) | named(axis_names, axes) | cells(_MAIN) | counted(MAIN_COUNTERS) | cells(_FURTHER)
-    columns |= named(info_names, infos) | counted(FURTHER_COUNTERS)
-    if len({id(row.run) for row in rows}) > 1:
-        columns["run"] = pd.Series([str(row.run.path) for row in rows])
+    columns = cells(_LEADING) | named(axis_names, axes) | cells(_MAIN) | counted(MAIN_COLUMNS) | cells(_FURTHER)
+    columns |= named(info_names, infos) | counted(FURTHER_COLUMNS)
+    if sum(bool(run.rows) for run in results.runs) > 1:
+        columns["run"] = pd.Series([str(run.path) for run in results.runs for _ in run.rows])
     return with_whole_numbers(pd.DataFrame(columns), _WHOLE)
 
 
-def axis_columns(rows: Sequence[Row]) -> dict[str, str]:
-    """The column of each axis. One that is named like a fixed column, such as `cache`, becomes `axis_cache`."""
-    return _column_names([row.axes for row in rows], "axis_", _FIXED)
+def sample_frame(rows: Sequence[Row], cases: pd.DataFrame) -> pd.DataFrame:
+    """Indexed by the row's position, and led by the columns of `cases` that tell rows apart."""
+    positions, blocks = [], []
+    for position, row in enumerate(rows):
+        if (samples := row.samples) and row.scatter:
+            flagged = set(row.scatter.outliers)
+            for index, values in enumerate(zip(samples.time_us, samples.at_s, samples.clock_mhz, strict=False)):
+                positions.append(position)
+                blocks.append((*values, samples.launches_each, index in flagged))
+    frame = pd.DataFrame(blocks, columns=list(SAMPLE_COLUMNS)).astype(SAMPLE_COLUMNS)
+    names = list(cases.columns)
+    identity = cases[[*names[: names.index("status")], "regime"]].iloc[positions]
+    return identity.assign(**{str(name): column.to_numpy() for name, column in frame.items()})
 
 
 def _column_names(values: Sequence[Mapping[str, Value]], prefix: str, taken: Collection[str]) -> dict[str, str]:

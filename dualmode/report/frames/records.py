@@ -1,29 +1,49 @@
-"""The report as flat records, for `--json`."""
+"""The frames as plain data: flat records for `--json`, and CSV that a spreadsheet shows as it is."""
 
 import math
 from typing import Any
 
 import pandas as pd
 
+from dualmode.report.frames.cases import case_frame
+from dualmode.report.frames.kernels import kernel_frame
 from dualmode.results.model import RunSet
-from dualmode.results.timeline import summarise
+from dualmode.text.escaping import csv_text, printable
 
 
-def flat_records(merged: RunSet) -> list[dict[str, Any]]:
+def flat_records(results: RunSet) -> list[dict[str, Any]]:
     """What the terminal shows: the rows of report.csv, or those of kernels.csv for whatever was only profiled."""
-    kernels = merged.kernels
-    if not merged.profile_only:
-        frames = [merged.cases, kernels[kernels["case_id"].isna()]]
+    cases, kernels = case_frame(results), kernel_frame(results)
+    if results.profile_only:
+        frames = [kernels, cases[~cases["case_id"].isin(kernels["case_id"])]]
     else:
-        frames = [kernels, merged.cases[~merged.cases["case_id"].isin(kernels["case_id"])]]
-    for name, export in merged.programs:
-        if export.launches.empty:
-            timeline = summarise(export)
-            tables = {"memory": timeline.copies, "api": timeline.api_calls, "range": timeline.ranges}
-            frames += [table.assign(tool=export.tool, kind=kind, source=name) for kind, table in tables.items()]
-    return [{str(name): _plain(value) for name, value in row.items()} for f in frames for row in f.to_dict("records")]
+        frames = [cases, kernels[kernels["case_id"].isna()]]
+    records: list[dict[Any, Any]] = [record for frame in frames for record in frame.to_dict("records")]
+    for program in results.programs:
+        if not program.launches and (timeline := program.timeline):
+            totals: dict[str, Any] = {"memory": timeline.copies, "api": timeline.api_calls, "range": timeline.ranges}
+            for kind, found in totals.items():
+                records += [
+                    vars(t) | {"tool": program.recording.tool, "kind": kind, "source": program.name} for t in found
+                ]
+    return [{str(name): _plain(value) for name, value in record.items()} for record in records]
 
 
 def _plain(value: object) -> object:
     missing = value is pd.NA or (isinstance(value, float) and not math.isfinite(value))
     return None if missing else value
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    safe = frame.copy(deep=False)
+    for name, column in frame.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            texts = {text: _text(text) for text in column.dropna().unique() if isinstance(text, str)}
+            safe[name] = pd.Series([texts.get(value, value) for value in column], frame.index, dtype=object)
+    header = [_text(name) for name in frame.columns]
+    # 15 digits write a whole float without ".0", and 0.1 + 0.2 as 0.3.
+    return safe.to_csv(index=False, header=header, float_format="%.15g", lineterminator="\n").encode()
+
+
+def _text(text: str) -> str:
+    return csv_text(printable(text))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import msgspec
 
 from dualmode.hardware.peaks import peak_bandwidth
-from dualmode.runs.folder import StoredRun
+from dualmode.results.model import Run
+from dualmode.runs.methods import TOOLS
 from dualmode.runs.records import Device
 from dualmode.text.units import format_number
 
@@ -25,7 +26,7 @@ class Environment:
     facts: dict[str, Facts]
 
 
-def describe_environment(run: StoredRun) -> Environment:
+def describe_environment(run: Run) -> Environment:
     manifest = run.manifest
     records = [profile.record for profile in run.profiles]
     machines = run.machines
@@ -35,10 +36,10 @@ def describe_environment(run: StoredRun) -> Environment:
     facts["Software"] = list(dict.fromkeys([("dualmode", manifest.dualmode_version), *versions]))
     hosts = ", ".join(dict.fromkeys(machine.host for machine in machines))
     facts["Run"] = [("started", manifest.created), ("host", hosts), ("git commit", manifest.git_commit or "")]
-    settings = msgspec.structs.asdict(manifest.bench) if run.cases else {}
+    settings = msgspec.structs.asdict(manifest.bench) if run.timed else {}
     for record in records:
         # Further arguments are left out: nsys takes environment variables that way.
-        chosen = record.settings.collected_by(record.tool)
+        chosen = TOOLS[record.tool].collected(record.settings)
         settings |= {name: value for name, value in chosen.items() if value and not name.endswith("_args")}
     facts["Settings"] = [_setting(name, value) for name, value in settings.items() if value is not None]
     filled = {heading: [pair for pair in pairs if pair[1]] for heading, pairs in facts.items()}

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+from collections import Counter
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,11 +13,9 @@ from dualmode.errors import MachineError
 from dualmode.report.html import sections
 from dualmode.report.html.case_details import case_details
 from dualmode.report.html.environment import describe_environment
-from dualmode.report.html.templating import template_environment
-from dualmode.report.tables.side_by_side import CAPTION, side_by_side
-from dualmode.results.groups import group_rows
+from dualmode.report.tables.studies import SIDE_BY_SIDE, side_by_side_columns
 from dualmode.results.model import RunSet
-from dualmode.results.note_groups import group_notes, some_names
+from dualmode.results.note_groups import some_names
 from dualmode.text import units
 from dualmode.text.escaping import printable
 from dualmode.text.kernel_names import short_name
@@ -26,47 +25,56 @@ from dualmode.text.phrases import format_count
 _MOST_PLAIN_CHARACTERS = 1_000_000
 
 
-def render_page(merged: RunSet) -> str:
-    groups = group_rows(merged)
-    programs = [sections.program(merged, name, export) for name, export in merged.programs]
-    figures = sections.figures(merged, groups)
-    cases = case_details(merged, groups)
-    details = _render("details.html", cases=cases, programs=programs)
-    has_charts = figures or any(case.samples for case in cases)
+def render_page(results: RunSet) -> str:
+    programs = list(map(sections.program_section, results.programs))
+    figures, cases = sections.figures(results), case_details(results)
+    details = _render("details.html", cases=cases.values(), programs=programs)
+    has_charts = figures or any(case.samples for case in cases.values())
     return _render(
         "page.html",
-        title=_title(merged),
-        merged=merged,
-        trust_counts=sections.trust_counts(merged),
-        tables=[(group, sections.result_columns(group)) for group in groups],
-        findings=[case.diagnoses[0][1].headline if case.diagnoses else "" for case in cases],
-        side_by_side=(CAPTION, side_by_side(groups)),
-        notes=group_notes(merged, groups),
+        title=_title(results),
+        results=results,
+        trust_counts=Counter(row.trust for row in results.rows).most_common(),
+        tables=[(group, sections.result_columns(group)) for group in results.groups],
+        positions={row: position for position, row in enumerate(cases)},
+        findings={row: case.diagnosed[0].diagnosis.headline if case.diagnosed else "" for row, case in cases.items()},
+        side_by_side=(SIDE_BY_SIDE, side_by_side_columns(results)),
+        notes=results.note_groups,
         programs=programs,
         figures=figures,
-        environments=[describe_environment(run) for run in merged.runs],
+        environments=[describe_environment(run) for run in results.runs],
         details=details,
         packed_details=_packed(details.encode()) if len(details) > _MOST_PLAIN_CHARACTERS else None,
         plotly=_plotly() if has_charts else None,
     )
 
 
-def render_fragment(merged: RunSet) -> str:
+def render_fragment(results: RunSet) -> str:
     """The tables and notes alone, for a notebook: no script, and no style that reaches beyond them."""
-    groups = group_rows(merged)
-    return _render("fragment.html", tables=sections.notebook_tables(merged, groups), notes=group_notes(merged, groups))
+    return _render("fragment.html", tables=sections.notebook_tables(results), notes=results.note_groups)
 
 
-def _title(merged: RunSet) -> str:
-    if not merged.rows:
-        return f"Profile of {some_names([name for name, _ in merged.programs])}"
-    workloads = some_names(list(dict.fromkeys(row.spec.workload for row in merged.rows)))
-    gpus = some_names([gpu for gpu in dict.fromkeys(row.gpu for row in merged.rows) if gpu])
+def _title(results: RunSet) -> str:
+    if not results.rows:
+        return f"Profile of {some_names([program.name for program in results.programs])}"
+    workloads = some_names(list(dict.fromkeys(row.spec.workload for row in results.rows)))
+    gpus = some_names([gpu for gpu in dict.fromkeys(row.gpu for row in results.rows) if gpu])
     return f"{workloads} on {gpus}" if gpus else workloads
 
 
 def _render(template: str, **values: object) -> str:
     return printable(_templates().get_template(template).render(values))
+
+
+def template_environment(*packages: str) -> jinja2.Environment:
+    """For the `templates` folders of those packages. Every value is escaped, and an unknown name is an error."""
+    return jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in packages]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
 
 
 @cache

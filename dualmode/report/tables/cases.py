@@ -1,11 +1,10 @@
 """The main table: a line for each of a group's rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from dualmode.report.tables.columns import Column, filled, numbers, texts
 from dualmode.results.groups import CONDITIONS, RowGroup, value_text
-from dualmode.results.join import Row
+from dualmode.results.row import Row
 from dualmode.runs.records import Value
 from dualmode.text.units import (
     JOULES,
@@ -19,19 +18,6 @@ from dualmode.text.units import (
     supported_digits,
 )
 
-Trust = Literal["trusted", "unchecked", "doubt", "profiled", "wrong", "failed", "skipped", "missing"]
-
-
-def trust(row: Row) -> Trust:
-    """A time is trusted when its result was checked and no audit warned about it."""
-    if row.status != "ok":
-        return row.status
-    if row.measurement is None:
-        return "profiled"
-    if any(note.level != "info" for note in row.time_notes):
-        return "doubt"
-    return "trusted" if row.check and row.check.verdict == "passed" else "unchecked"
-
 
 def case_columns(group: RowGroup) -> Sequence[Column]:
     return filled((*_identity(group), *_time(group), *_speedup(group), *_rates(group), *_context(group)))
@@ -44,7 +30,7 @@ def _identity(group: RowGroup) -> Iterator[Column]:
     if group.has_variants:
         yield texts("variant", (row.variant for row in group.rows), kind="key")
     if "regime" in group.varying_conditions:
-        yield texts("regime", map(CONDITIONS["regime"][0], group.rows), kind="key")
+        yield texts("regime", (row.regime for row in group.rows), kind="key")
 
 
 def _time(group: RowGroup) -> Iterator[Column]:
@@ -93,29 +79,31 @@ def _rates(group: RowGroup) -> Iterator[Column]:
     digits = [min(3, supported_digits(*row.time)) if row.time else 3 for row in group.rows]
     for header, spare in zip(sorted(rates, reverse=not group.memory_bound), (1, 9), strict=True):
         yield Column(header, tuple(map(format_number, rates[header], digits)), tuple(rates[header]), spare, kind="rate")
-    yield numbers("of peak", group.frame["peak_pct"], format_percent, spare=2, kind="share")
-    if group.frame["bound"].nunique() > 1:
-        yield texts("roof", group.frame["bound"], spare=8)
+    yield numbers(
+        "of peak", (row.roofline and row.roofline.peak_pct for row in group.rows), format_percent, spare=2, kind="share"
+    )
+    if len({row.roofline.bound for row in group.rows if row.roofline}) > 1:
+        yield texts("roof", (row.roofline and row.roofline.bound for row in group.rows), spare=8)
 
 
 def _context(group: RowGroup) -> Iterator[Column]:
-    frame, rows = group.frame, group.rows
-    sustained = bool(frame["regime"].eq("sustained").any())
-    yield numbers("MHz", frame["sm_clock_mhz"], format_whole, spare=2 if sustained else 7)
+    rows = group.rows
+    sustained = any(row.regime == "sustained" for row in rows)
+    yield numbers("MHz", (row.clock_mhz for row in rows), format_whole, spare=2 if sustained else 7)
     if sustained:
-        yield numbers("power", frame["power_w"], lambda watts: f"{watts:.0f} W", spare=5)
-        yield numbers("energy", frame["joules_per_launch"], lambda joules: format_scaled(joules, JOULES), spare=7)
+        yield numbers("power", (row.telemetry.power_w for row in rows), lambda watts: f"{watts:.0f} W", spare=5)
+        energies = (row.timed and row.timed.joules_per_launch for row in rows)
+        yield numbers("energy", energies, lambda joules: format_scaled(joules, JOULES), spare=7)
     for name in ("timer", "cache", "check"):
         if name in group.varying_conditions:
             yield texts(name, map(CONDITIONS[name][0], rows), spare=1)
-    yield numbers("nsys", frame["nsys_time_us"], format_time, spare=5)
-    yield numbers("ncu", frame["ncu_time_us"], format_time, spare=6)
-    yield numbers("occupancy", frame["achieved_occupancy_pct"], format_percent, spare=4)
-    yield texts("top stall", frame["top_stall"], spare=11)
-    yield texts("bottleneck", frame["bottleneck"], spare=3, kind="bottleneck")
-    infos = [row.measurement.info if row.measurement else {} for row in rows]
-    for key in dict.fromkeys(key for info in infos for key in info):
-        values = [info.get(key) for info in infos]
+    yield numbers("nsys", (row.profiled_us("trace") for row in rows), format_time, spare=5)
+    yield numbers("ncu", (row.profiled_us("counters") for row in rows), format_time, spare=6)
+    yield numbers("occupancy", (row.counter("achieved_occupancy_pct") for row in rows), format_percent, spare=4)
+    yield texts("top stall", (row.counter("top_stall") for row in rows), spare=11)
+    yield texts("bottleneck", (row.counter("bottleneck") for row in rows), spare=3, kind="bottleneck")
+    for key in dict.fromkeys(key for row in rows for key in row.info):
+        values = [row.info.get(key) for row in rows]
         if len(set(values) - {None}) > 1:
             yield _user_column(key, values, 10, "info")
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dualmode.dtypes import python_scalar
 from dualmode.text.escaping import one_line
 from dualmode.text.units import known
 
@@ -31,7 +30,7 @@ def texts(header: str, cells: Iterable[object], spare: int = 0, kind: str = "") 
 
 
 def numbers(header: str, values: Iterable[Any], show: Callable[[float], str], spare: int = 0, kind: str = "") -> Column:
-    found = tuple(value if known(value) else None for value in map(python_scalar, values))
+    found = tuple(value if known(value) else None for value in values)
     return Column(header, tuple("" if value is None else show(value) for value in found), found, spare, None, kind)
 
 

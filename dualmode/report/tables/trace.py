@@ -13,39 +13,39 @@ def trace_tables(timeline: Timeline, name_limit: int, most: int) -> list[tuple[S
     """Copies, API calls, NVTX ranges and idle gaps: the first `most` lines of each, and how many lines are left out."""
     cut = partial(shorten, limit=name_limit)
     kernel = partial(short_name, limit=name_limit // 2 + 4)
-    frames = (timeline.copies, timeline.api_calls, timeline.ranges, timeline.gaps)
-    copies, calls, ranges, gaps = (frame.head(most) for frame in frames)
+    copies, calls, ranges = timeline.copies[:most], timeline.api_calls[:most], timeline.ranges[:most]
+    gaps = timeline.longest_gaps[:most]
     tables = (
         (
-            names("copy or memset", copies["name"], cut),
-            numbers("count", copies["count"], format_whole),
-            numbers("total", copies["duration_ns"], format_duration_ns),
+            names("copy or memset", (copy.name for copy in copies), cut),
+            numbers("count", (copy.count for copy in copies), format_whole),
+            numbers("total", (copy.duration_ns for copy in copies), format_duration_ns),
             # nsys's own reports round a small copy to 0.000 MB.
-            numbers("size", (size or None for size in copies["bytes"]), format_bytes),
-            numbers("GB/s", (rate or None for rate in copies["gbps"]), format_number),
+            numbers("size", (copy.bytes or None for copy in copies), format_bytes),
+            numbers("GB/s", (copy.gbps or None for copy in copies), format_number),
         ),
         (
-            names("API call", calls["name"], cut),
-            numbers("count", calls["count"], format_whole),
-            numbers("total", calls["duration_ns"], format_duration_ns),
-            numbers("share", calls["share_pct"], format_percent, kind="share"),
-            numbers("mean", calls["mean_ns"], format_duration_ns),
+            names("API call", (call.name for call in calls), cut),
+            numbers("count", (call.count for call in calls), format_whole),
+            numbers("total", (call.duration_ns for call in calls), format_duration_ns),
+            numbers("share", (call.share_pct for call in calls), format_percent, kind="share"),
+            numbers("mean", (call.mean_ns for call in calls), format_duration_ns),
         ),
         (
-            names("NVTX range", ranges["name"], cut),
-            numbers("count", ranges["count"], format_whole),
-            numbers("on the GPU", ranges["gpu_duration_ns"], format_duration_ns),
-            numbers("on the host", ranges["duration_ns"], format_duration_ns),
-            numbers("operations", ranges["gpu_operations"], format_whole, spare=1),
+            names("NVTX range", (span.name for span in ranges), cut),
+            numbers("count", (span.count for span in ranges), format_whole),
+            numbers("on the GPU", (span.gpu_duration_ns for span in ranges), format_duration_ns),
+            numbers("on the host", (span.duration_ns for span in ranges), format_duration_ns),
+            numbers("operations", (span.gpu_operations for span in ranges), format_whole, spare=1),
         ),
         (
-            numbers("idle gap", gaps["duration_ns"], format_duration_ns),
-            names("after", gaps["after"], kernel),
-            names("before", gaps["before"], kernel),
+            numbers("idle gap", (gap.duration_ns for gap in gaps), format_duration_ns),
+            names("after", (gap.after for gap in gaps), kernel),
+            names("before", (gap.before for gap in gaps), kernel),
         ),
     )
-    pairs = zip(tables, frames, strict=True)
-    return [(filled(columns), max(len(frame) - most, 0)) for columns, frame in pairs if len(frame)]
+    lines = (len(timeline.copies), len(timeline.api_calls), len(timeline.ranges), timeline.gap_count)
+    return [(filled(columns), max(count - most, 0)) for columns, count in zip(tables, lines, strict=True) if count]
 
 
 def trace_summary(timeline: Timeline) -> str:

@@ -1,16 +1,17 @@
-"""A table that fits the terminal by giving up its least needed columns."""
+"""Fitting output to its width. A table gives up its least needed columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
 from dualmode.report.tables.columns import Column
 
+PIPE_WIDTH = 100
 _GAP = 2
 _CELL_STYLES = {
     "time": {"wrong": "bold red", "failed": "bold red", "skipped": "dim", "missing": "yellow"},
@@ -70,3 +71,14 @@ def _fitting(columns: Sequence[Column], width: int) -> list[Column]:
             kept.add(index)
             room -= widths[index]
     return [column for index, column in enumerate(columns) if index in kept]
+
+
+def rendered(console: Console, renderable: RenderableType) -> str:
+    """Without the spaces that rich pads each line with, which a pasted table would carry along."""
+    with console.capture() as capture:
+        console.print(renderable)
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+
+def plain_text(renderable: RenderableType) -> str:
+    return rendered(Console(width=PIPE_WIDTH, color_system=None, force_jupyter=False), renderable)

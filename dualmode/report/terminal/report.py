@@ -8,19 +8,20 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from dualmode.exports import Export
-from dualmode.report.tables.cases import after_time, case_columns, trust
+from dualmode.report.tables.cases import after_time, case_columns
 from dualmode.report.tables.columns import filled, texts
-from dualmode.report.tables.kernels import Kernel, by_kernel, kernel_columns, kernel_names, total_ns
-from dualmode.report.tables.side_by_side import CAPTION, side_by_side
+from dualmode.report.tables.kernels import kernel_columns, kernel_names
+from dualmode.report.tables.studies import SIDE_BY_SIDE, side_by_side_columns
 from dualmode.report.tables.trace import trace_summary, trace_tables
-from dualmode.report.terminal.fitting import FittedTable
-from dualmode.report.terminal.plain import PIPE_WIDTH
-from dualmode.results.groups import RowGroup, group_rows
+from dualmode.report.terminal.fitting import PIPE_WIDTH, FittedTable
+from dualmode.results.groups import RowGroup
+from dualmode.results.launches import Kernel
 from dualmode.results.model import RunSet
-from dualmode.results.note_groups import NoteGroup, group_notes
-from dualmode.results.timeline import summarise
-from dualmode.studies.sweep import study, switch_remarks
+from dualmode.results.note_groups import NoteGroup
+from dualmode.results.programs import Program
+from dualmode.runs.methods import TOOLS
+from dualmode.studies.depth import fit_depth
+from dualmode.studies.switches import switch_points
 from dualmode.text.escaping import one_line, printable
 from dualmode.text.phrases import format_count
 from dualmode.text.units import format_time
@@ -34,25 +35,24 @@ _LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
 _EXAMPLES = {"error": 5, "warning": 2, "info": 1}
 
 
-def render(merged: RunSet) -> RenderableType:
+def render(results: RunSet) -> RenderableType:
     blocks: list[RenderableType] = []
-    groups = group_rows(merged)
-    for group in groups:
-        blocks += _timed(merged, group) if group.timed else _profiled(merged, group)
-    if columns := side_by_side(groups):
-        blocks.append(Stack(_heading("side by side", CAPTION), FittedTable(columns)))
-    for name, export in merged.programs:
-        blocks += _program(merged, name, export)
+    for group in results.groups:
+        blocks += _timed(group) if group.timed else _profiled(group)
+    if columns := side_by_side_columns(results):
+        blocks.append(Stack(_heading("side by side", SIDE_BY_SIDE), FittedTable(columns)))
+    for program in results.programs:
+        blocks += _program(program)
     return _spaced(blocks)
 
 
-def render_notes(merged: RunSet) -> RenderableType:
-    return Stack(*(line for notes in group_notes(merged, group_rows(merged)) for line in _note(notes)))
+def render_notes(results: RunSet) -> RenderableType:
+    return Stack(*(line for notes in results.note_groups for line in _note(notes)))
 
 
-def _timed(merged: RunSet, group: RowGroup) -> Iterator[RenderableType]:
+def _timed(group: RowGroup) -> Iterator[RenderableType]:
     columns = list(case_columns(group))
-    flags = texts("", ("!" * (trust(row) == "doubt") for row in group.rows), kind="flag")
+    flags = texts("", ("!" * (row.trust == "doubt") for row in group.rows), kind="flag")
     after = after_time(columns)
     columns[after:after] = filled([flags])
     legend = [Text("! a warning puts this time in doubt: see the notes", "dim")] if any(flags.cells) else []
@@ -60,28 +60,28 @@ def _timed(merged: RunSet, group: RowGroup) -> Iterator[RenderableType]:
     # Burst and sustained rows share one profile.
     captures = {capture: row for row in group.rows if (capture := row.captures.get("counters")) and capture.launches}
     if 0 < len(captures) <= _MOST_FINDINGS:
-        longest = [by_kernel(c.export, merged.launch_columns, [c.longest or 0])[0] for c in captures]
+        longest = [row.kernels[0] for row in captures.values()]
         yield _findings([group.case_name(row) for row in captures.values()], longest, advice=len(captures) == 1)
-    if lines := list(_studies(merged, group)):
+    if lines := list(_studies(group)):
         yield Stack(*(Text(one_line(line)) for line in lines))
 
 
-def _studies(merged: RunSet, group: RowGroup) -> Iterator[str]:
-    studies = study(merged, group)
-    for sweep in studies.switches.sweeps[:_MOST_LINES]:
-        if sizes := [str(switch.after.size) for switch in sweep.switches]:
+def _studies(group: RowGroup) -> Iterator[str]:
+    switches = switch_points(group)
+    for sweep in switches.sweeps[:_MOST_LINES]:
+        if sizes := [str(switch.sizes[1]) for switch in sweep.switches]:
             more = f" and {len(sizes) - _MOST_SIZES} more" if len(sizes) > _MOST_SIZES else ""
-            where = f"{sweep.switches[0].axis} = {', '.join(sizes[:_MOST_SIZES])}{more}"
-            yield f"{sweep.context.title}: the kernel changes at {where}."
-    yield from switch_remarks(studies.switches)
-    for depth in studies.depths[:_MOST_LINES]:
+            where = f"{sweep.axis} = {', '.join(sizes[:_MOST_SIZES])}{more}"
+            yield f"{sweep.title}: the kernel changes at {where}."
+    yield from switches.remarks()
+    for depth in fit_depth(group)[:_MOST_LINES]:
         yield from (depth.description, depth.plain.description, depth.occupancy_description)
 
 
-def _profiled(merged: RunSet, group: RowGroup) -> Iterator[RenderableType]:
-    for purpose, tool in (("counters", "ncu"), ("trace", "nsys")):
-        captured = [(row, c) for row in group.rows for p, c in row.captures.items() if p == purpose]
-        pairs = [(row, k) for row, c in captured for k in by_kernel(c.export, merged.launch_columns, c.launches)]
+def _profiled(group: RowGroup) -> Iterator[RenderableType]:
+    for tool, traits in TOOLS.items():
+        captured = [(row, capture) for row in group.rows if (capture := row.captures.get(traits.purpose))]
+        pairs = [(row, k) for row, c in captured for k in c.launches.kernels]
         if not captured:
             continue
         rows, kernels = [row for row, _ in pairs], [kernel for _, kernel in pairs]
@@ -89,14 +89,14 @@ def _profiled(merged: RunSet, group: RowGroup) -> Iterator[RenderableType]:
         cases = filled([texts("case", (group.name(row) * several for row in rows))])
         table = FittedTable([*cases, *kernel_columns(kernels, _NAME_WIDTH - 6 * several)])
         copies = [
-            Text(f"{group.name(row)}: {format_count(len(c.memory_us), 'copy or memset', 'copies or memsets')}, ")
-            + format_time(sum(c.memory_us))
+            Text(f"{group.name(row)}: {format_count(len(c.copies), 'copy or memset', 'copies or memsets')}, ")
+            + format_time(c.copies_us)
             for row, c in captured
-            if c.memory_us
+            if c.copies
         ]
         heading = _heading(group.title, f"one iteration under {tool}: these are not benchmark times", group.fixed_axes)
         yield Stack(heading, *([table] if kernels else []), *copies)
-        if tool == "ncu" and kernels:
+        if traits.has_counters and kernels:
             names = kernel_names(kernels, _NAME_WIDTH - 6 * several).cells
             if several:
                 one_each = len(kernels) == len(captured)
@@ -110,16 +110,14 @@ def _profiled(merged: RunSet, group: RowGroup) -> Iterator[RenderableType]:
         yield Stack(_heading(group.title, group.fixed_axes), table)
 
 
-def _program(merged: RunSet, name: str, export: Export) -> Iterator[RenderableType]:
-    kernels = by_kernel(export, merged.launch_columns)
+def _program(program: Program) -> Iterator[RenderableType]:
+    kernels, timeline = program.launches.kernels, program.timeline
     shown = kernels[:_MOST_KERNELS]
-    timeline = summarise(export) if export.tool == "nsys" else None
-    launches = format_count(export.launches["launches"].sum(), "launch", "launches")
+    launches = format_count(program.launches.count, "launch", "launches")
     facts = trace_summary(timeline) if timeline else f"{launches}; these are not benchmark times"
-    block: list[RenderableType] = [_heading(name, export.tool, facts)]
+    block: list[RenderableType] = [_heading(program.name, program.recording.tool, facts)]
     if kernels:
-        all_ns = total_ns(kernels)
-        block.append(FittedTable(kernel_columns(shown, 52 if timeline else _NAME_WIDTH, all_ns)))
+        block.append(FittedTable(kernel_columns(shown, 52 if timeline else _NAME_WIDTH, program.launches.known_ns)))
         block += _more(len(kernels) - len(shown), "in kernels.csv")
     yield Stack(*block)
     if timeline:
@@ -131,7 +129,7 @@ def _program(merged: RunSet, name: str, export: Export) -> Iterator[RenderableTy
 
 def _findings(names: Sequence[str], kernels: Sequence[Kernel], advice: bool) -> RenderableType:
     """Each kernel's top finding. Advice is given once."""
-    findings = [kernel.diagnosis().findings[0] for kernel in kernels]
+    findings = [kernel.diagnosis.findings[0] for kernel in kernels]
     if len(findings) > 2 and len(set(findings)) == 1:
         names, findings = [f"all {len(names)}"], findings[:1]
     table = Table.grid(padding=(0, 2))

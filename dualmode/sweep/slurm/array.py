@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dualmode import processes
 from dualmode.errors import MachineError, UsageError
+from dualmode.runs.folder import cases_profiled
 from dualmode.runs.records import CaseSpec, Note
 from dualmode.sweep.events import Remark, StageStarted
 from dualmode.sweep.job import Done, Refused
@@ -14,7 +15,7 @@ from dualmode.sweep.journal import Journal
 from dualmode.sweep.request import Stage
 from dualmode.sweep.slurm.cluster import Cluster
 from dualmode.sweep.slurm.shard import ShardEntry, run_shard
-from dualmode.sweep.supervisor.plan import cases_profiled, deal, remaining
+from dualmode.sweep.supervisor.plan import deal, remaining
 from dualmode.sweep.supervisor.supervisor import Supervisor
 
 _FRUITLESS_JOBS = 3

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dualmode.processes import Child
-from dualmode.results.status import case_status
 from dualmode.runs.records import CaseRecord, Measurement
 from dualmode.sweep.events import CaseFinished
 from dualmode.sweep.job import Task
@@ -26,11 +25,10 @@ def time_cases(supervisor: Supervisor, device: int, tasks: Sequence[Task]) -> St
         with supervisor.monitor("bench", device, list(pending.tasks.values()), pending.prepare) as monitor:
             yield from run_alone(monitor)
             pending.remove(monitor.ended)
-            if monitor.task and (
-                record := supervisor.folder.read_case(monitor.task.spec)
-            ):  # written just before the end
+            # A record may have been written just before the end.
+            if monitor.task and (record := supervisor.folder.read_case(monitor.task.spec)):
                 pending.remove([record.spec.id])
-                supervisor.tell(CaseFinished("bench", record.spec, case_status(record)))
+                supervisor.tell(CaseFinished("bench", record.spec, record.status))
             lost = pending.settle(monitor)
         if lost and monitor.task:
             rows = tuple(

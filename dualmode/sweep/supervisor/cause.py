@@ -6,7 +6,7 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
-from dualmode.processes import describe_status
+from dualmode.processes import describe_status, read_log
 from dualmode.runs.records import Note
 from dualmode.sweep.supervisor.monitor import LIMITS_S, WorkerMonitor
 
@@ -23,7 +23,6 @@ _FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
 _DUMP = re.compile(
     r'^(Fatal Python error: |(Current thread|Thread) 0x|Extension modules:|  File ".+", line \d+ in |  <)'
 )
-_TAIL_BYTES = 1 << 16
 _LINES_SHOWN = 4
 
 
@@ -38,7 +37,7 @@ class EndCause:
 def cause_of_end(monitor: WorkerMonitor, profiler: Note | None = None) -> EndCause:
     if monitor.fault:
         return EndCause(monitor.fault, True)
-    log = _tail(Path(monitor.job.log), monitor.log_offset)
+    log = read_log(Path(monitor.job.log), start=monitor.log_offset)
     details = _python_line(log, monitor) + _last_lines(log)
     if monitor.timed_out:
         if not monitor.task:
@@ -59,15 +58,6 @@ def _status(monitor: WorkerMonitor, log: str) -> int | None:
     if monitor.job.stage == "bench":
         return monitor.status
     return next((-number for words, number in _FATAL.items() if f"Fatal Python error: {words}" in log), None)
-
-
-def _tail(path: Path, offset: int) -> str:
-    try:
-        with path.open("rb") as file:
-            file.seek(max(offset, path.stat().st_size - _TAIL_BYTES))
-            return file.read().decode(errors="replace")
-    except OSError:
-        return ""
 
 
 def _python_line(log: str, monitor: WorkerMonitor) -> str:

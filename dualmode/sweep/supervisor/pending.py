@@ -47,9 +47,8 @@ class PendingCases:
             return {}
         barred = dict(task.barred)
         if monitor.suspect:
-            barred[monitor.suspect] = replace(
-                cause.note, evidence=f"In variant {monitor.suspect}: {cause.note.evidence}"
-            )
+            evidence = f"In variant {monitor.suspect}: {cause.note.evidence}"
+            barred[monitor.suspect] = replace(cause.note, evidence=evidence)
             if set(monitor.variants) - set(barred):
                 self.tasks[task.spec.id] = replace(task, barred=barred)
                 return {}

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from dualmode.runs.folder import RunFolder, StoredProfile
-from dualmode.runs.records import CaseRecord, CaseSpec, Device
+from dualmode.runs.folder import RunFolder, cases_profiled
+from dualmode.runs.records import CaseSpec, Device
 from dualmode.sweep.job import Task
 from dualmode.sweep.request import Stage
 
@@ -20,18 +20,6 @@ class GpuSlot:
     device: Device | None = None
 
 
-def profile_task(stage: Stage, record: CaseRecord) -> Task | None:
-    """Only what was timed, and was right, is profiled. The cache stage is there to prove cold rows."""
-    rows = [row for row in record.measurements if row.status == "ok" and (stage != "cache" or row.cache == "cold")]
-    if not rows:
-        return None
-    return Task(spec=record.spec, variants=tuple(dict.fromkeys(row.variant for row in rows)), copies=rows[0].copies)
-
-
-def cases_profiled(profiles: Iterable[StoredProfile], stage: Stage) -> set[str]:
-    return {case.spec.id for profile in profiles if profile.record.purpose == stage for case in profile.record.cases}
-
-
 def remaining(
     folder: RunFolder, stage: Stage, cases: Iterable[CaseSpec], timed: bool
 ) -> list[tuple[Task, Device | None]]:
@@ -42,7 +30,8 @@ def remaining(
     tasks: list[tuple[Task, Device | None]] = []
     for spec in (spec for spec in cases if spec.id not in profiled):
         record = folder.read_case(spec)
-        if record and (task := profile_task(stage, record)):
+        if record and (rows := record.rows_to_profile(stage)):
+            task = Task(spec=spec, variants=tuple(dict.fromkeys(row.variant for row in rows)), copies=rows[0].copies)
             tasks.append((task, record.machine.device if record.machine else None))
         elif not record and not timed:
             tasks.append((Task(spec=spec), None))

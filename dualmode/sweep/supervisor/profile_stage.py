@@ -9,15 +9,14 @@ from msgspec.structs import replace
 
 from dualmode.errors import MachineError, UsageError
 from dualmode.profiling.session import ProfilerSession
+from dualmode.runs.methods import TOOL_FOR, TOOLS
 from dualmode.runs.records import Note, ProfiledCase, ProfileRecord, Purpose
-from dualmode.runs.settings import Tool
 from dualmode.sweep.events import CaseFinished
 from dualmode.sweep.job import Task
 from dualmode.sweep.supervisor.monitor import WorkerMonitor
 from dualmode.sweep.supervisor.pending import PendingCases
 from dualmode.sweep.supervisor.supervisor import Steps, Supervisor
 
-TOOLS: dict[Purpose, Tool] = {"counters": "ncu", "trace": "nsys", "cache": "ncu"}
 SESSION_CASES = 250
 """A profiler's results reach the disk when it ends, so this is the most that an interruption can cost."""
 
@@ -25,14 +24,10 @@ _NOTHING_TO_RECORD = ("no-kernels", "nothing-traced", "filter-matched-nothing")
 _CASES_FAULT = ("launch-failed", "replay-memory")
 
 
-def profile_cases(supervisor: Supervisor, purpose: Purpose, device: int, tasks: Sequence[Task]) -> Steps:
-    return _ProfileStage(supervisor, purpose, device, tasks).run()
-
-
-class _ProfileStage:
+class ProfileStage:
     def __init__(self, supervisor: Supervisor, purpose: Purpose, device: int, tasks: Sequence[Task]) -> None:
-        self._supervisor, self._purpose, self._device, self._tool = supervisor, purpose, device, TOOLS[purpose]
-        self._pending = PendingCases(tasks, supervisor.tell)
+        self._supervisor, self._purpose, self._device, self._tool = supervisor, purpose, device, TOOL_FOR[purpose]
+        self._folder, self._pending = supervisor.folder, PendingCases(tasks, supervisor.tell)
         self._timed = "bench" in supervisor.request.stages
         self._again: list[str] = []
 
@@ -42,9 +37,7 @@ class _ProfileStage:
         while go_on and (tasks := self._pending.tasks):
             batch = [tasks[case] for case in self._again or list(tasks)[:SESSION_CASES]]
             with self._supervisor.monitor(self._purpose, self._device, batch, self._pending.prepare) as monitor:
-                go_on = yield from self._session(
-                    monitor, self._supervisor.folder.new_profile_folder(self._tool, self._purpose)
-                )
+                go_on = yield from self._session(monitor, self._folder.new_profile_folder(self._tool, self._purpose))
 
     def _session(self, monitor: WorkerMonitor, folder: Path) -> Generator[None, None, bool]:
         request = self._supervisor.request
@@ -76,9 +69,8 @@ class _ProfileStage:
             if not self._timed:
                 raise
             note = Note("profiler-error", f"The worker does not run under {self._tool}. {error}", level="error")
-            return self._give_up(
-                folder, ProfileRecord(tool=self._tool, purpose=self._purpose, status="failed", notes=(note,))
-            )
+            record = ProfileRecord(tool=self._tool, purpose=self._purpose, status="failed", notes=(note,))
+            return self._give_up(folder, record)
 
     def _after_sound_end(self, monitor: WorkerMonitor, folder: Path, record: ProfileRecord) -> bool:
         """A failure is now the profiler's own, and would come again: what it lost is left for --resume."""
@@ -89,14 +81,14 @@ class _ProfileStage:
             record = _without_failure(record)
         if len(cases) < len(monitor.ended):
             return self._give_up(folder, replace(record, cases=tuple(cases)))
-        self._supervisor.folder.write_profile(folder, replace(record, cases=tuple(cases)))
+        self._folder.write_profile(folder, replace(record, cases=tuple(cases)))
         self._pending.remove(monitor.ended)
         self._again = []
         return True
 
     def _after_early_end(self, monitor: WorkerMonitor, folder: Path, record: ProfileRecord, cases_fault: bool) -> None:
         """ncu stores each kernel as it ends. nsys buffers them, so a range of its may have lost some: none is used."""
-        if self._tool == "nsys":
+        if not TOOLS[self._tool].replays:
             record = replace(record, exports=())
         finished = [case for case in monitor.ended.values() if case]
         cases = _exported(finished, folder, record)
@@ -105,22 +97,19 @@ class _ProfileStage:
         self._pending.remove(case.spec.id for case in cases)
         said = record.notes[0] if record.status != "ok" and record.notes[0].code not in _NOTHING_TO_RECORD else None
         if (lost := self._pending.settle(monitor, said, cases_fault)) and monitor.task:
-            cases.append(
-                ProfiledCase(spec=monitor.task.spec, status="failed", notes=tuple(dict.fromkeys(lost.values())))
-            )
+            notes = tuple(dict.fromkeys(lost.values()))
+            cases.append(ProfiledCase(spec=monitor.task.spec, status="failed", notes=notes))
             self._supervisor.tell(CaseFinished(self._purpose, monitor.task.spec, "failed"))
         self._again = [case for case in monitor.ended if case in self._pending.tasks]
         if not cases:
             shutil.rmtree(folder, ignore_errors=True)
             return
         exports = record.exports if any(case.ranges for case in cases) else ()
-        self._supervisor.folder.write_profile(
-            folder, replace(_without_failure(record), cases=tuple(cases), exports=exports)
-        )
+        self._folder.write_profile(folder, replace(_without_failure(record), cases=tuple(cases), exports=exports))
 
     def _give_up(self, folder: Path, record: ProfileRecord) -> bool:
         self._supervisor.on_opened(record.machine)
-        self._supervisor.folder.write_profile(folder, record)
+        self._folder.write_profile(folder, record)
         return False
 
 

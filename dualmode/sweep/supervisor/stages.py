@@ -30,11 +30,9 @@ def run_stages(supervisor: Supervisor, slots: Sequence[GpuSlot]) -> None:
 def _run_stage(supervisor: Supervisor, stage: Stage, device: int, tasks: Sequence[Task]) -> Steps:
     if stage == "bench":
         return time_cases(supervisor, device, tasks)
-    from dualmode.sweep.supervisor.profile_stage import (
-        profile_cases,  # it loads pandas, which the first worker need not wait for
-    )
+    from dualmode.sweep.supervisor.profile_stage import ProfileStage  # the first worker need not wait for pandas
 
-    return profile_cases(supervisor, stage, device, tasks)
+    return ProfileStage(supervisor, stage, device, tasks).run()
 
 
 def _ncu_unavailable(supervisor: Supervisor) -> bool:

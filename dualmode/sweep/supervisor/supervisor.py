@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Machine
-from dualmode.runs.writing import cannot_write
+from dualmode.runs.writing import first_free
 from dualmode.sweep.events import CaseFinished, Event, Remark
 from dualmode.sweep.job import Job, Task
 from dualmode.sweep.request import Request, Stage
@@ -49,7 +49,8 @@ class Supervisor:
         self, stage: Stage, device: int, tasks: Sequence[Task], prepare: bool = True
     ) -> Iterator[WorkerMonitor]:
         """A worker's job, ready to be started. A log that stays empty is removed."""
-        log = self._new_log(stage)
+        numbers = self._numbers.setdefault(stage, count(1))  # a journal is named after its log, so none is used twice
+        log = first_free((self.folder.path / "logs" / f"{stage}-{number}.log" for number in numbers), folder=False)
         job = Job(
             stage=stage,
             device=device,
@@ -70,21 +71,6 @@ class Supervisor:
             with suppress(OSError):
                 if not log.stat().st_size or not self.folder.manifest_path.exists():
                     log.unlink()
-
-    def _new_log(self, stage: Stage) -> Path:
-        while True:
-            log = self.folder.path / "logs" / f"{stage}-{next(self._numbers.setdefault(stage, count(1)))}.log"
-            try:
-                log.parent.mkdir(exist_ok=True)
-            except OSError as error:
-                raise cannot_write(log.parent, error) from error
-            try:
-                log.touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            except OSError as error:
-                raise cannot_write(log, error) from error
-            return log
 
 
 def run_together(jobs: Iterable[Steps]) -> None:

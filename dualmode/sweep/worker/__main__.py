@@ -15,9 +15,8 @@ from pathlib import Path
 import msgspec
 
 from dualmode.errors import DualmodeError, MachineError, UsageError
-from dualmode.gpu import describe_device, device_count, open_gpu
+from dualmode.gpu.opening import describe_device, device_count, open_gpu
 from dualmode.gpu.protocol import Gpu
-from dualmode.results.status import case_status
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Device, Note
 from dualmode.runs.writing import cannot_write
@@ -28,6 +27,7 @@ from dualmode.sweep.journal import Journal
 from dualmode.sweep.worker.attempt import CaseAttempt
 from dualmode.workloads.definition import Workload
 from dualmode.workloads.failure import describe_failure
+from dualmode.workloads.loading.parcel import PARCEL_SUFFIX, unpack
 from dualmode.workloads.loading.target import load_workload
 
 
@@ -53,7 +53,7 @@ class Worker:
             while not self._folder.manifest_path.exists():  # the parent writes it on hearing of the GPU
                 time.sleep(0.01)
             for index, task in enumerate(self._job.tasks):
-                if not gpu.healthy():
+                if gpu.fault():
                     return None
                 if index and self._job.stage == "bench" and self._job.settings.cooldown_s:
                     gpu.rest(self._job.settings.cooldown_s)
@@ -61,9 +61,8 @@ class Worker:
                 gc.collect()  # a traceback's cycle would keep the case's arrays
                 if not index:
                     gc.freeze()  # the libraries are loaded now, and walking their objects takes longer than a case
-                if gpu.healthy():
-                    gpu.release()
-            return self._journal.write(Done()) if gpu.healthy() else None
+                gpu.release()
+            return None if gpu.fault() else self._journal.write(Done())
 
     def _require_model(self, device: Device) -> None:
         if self._job.gpu_models and device.name not in self._job.gpu_models:
@@ -78,7 +77,8 @@ class Worker:
 
     def _load(self) -> dict[str, Workload]:
         needed = {task.spec.workload for task in self._job.tasks}
-        return {info.name: load_workload(info.target) for info in self._job.workloads if info.name in needed}
+        targets = {info.name: info.target for info in self._job.workloads if info.name in needed}
+        return {name: unpack(Path(t)) if t.endswith(PARCEL_SUFFIX) else load_workload(t) for name, t in targets.items()}
 
     def _prepare(self, workloads: dict[str, Workload]) -> None:
         """One case that does not compile must not cost the others, so each is left to fail by itself."""
@@ -97,7 +97,7 @@ class Worker:
         attempt = CaseAttempt(gpu, workload, task, self._journal)
         if self._job.stage == "bench":
             record = attempt.measure(self._job.settings)
-            ended = Ended(task.spec.id, case_status(record))
+            ended = Ended(task.spec.id, record.status)
             if not attempt.fault:
                 self._folder.write_case(record)
         else:

@@ -70,7 +70,7 @@ class CaseAttempt:
 
         def first_call(*args: Any) -> Any:
             watched.__setstate__((function, (), {}, None))  # type: ignore[attr-defined]
-            return self._try(name, function, args) if self._gpu.healthy() else function(*args)
+            return function(*args) if self._gpu.fault() else self._try(name, function, args)
 
         watched = partial(first_call)
         return watched
@@ -81,8 +81,8 @@ class CaseAttempt:
             result = function(*args)
             self._gpu.synchronize()
         except Exception as error:
-            if not self._gpu.healthy():
-                self.fault = failure_note(error)[1]
+            if self._gpu.fault():
+                self.fault = failure_note(error, self._gpu)[1]
             raise
         finally:
             if not self.fault:

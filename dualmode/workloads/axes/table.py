@@ -64,8 +64,7 @@ def is_data(cells: Sequence[str]) -> bool:
 
 def _decode(path: Path) -> str:
     try:
-        with path.open("rb") as binary:
-            text = "".join(decoded_lines(binary))
+        text = "".join(decoded_lines(path.read_bytes()))
     except OSError as error:
         raise UsageError(f"Cannot read the shapes file {path}: {error.strerror}.") from None
     if "\0" in text:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dualmode.errors import UsageError
-from dualmode.gpu.layout import overlapping_groups
-from dualmode.gpu.protocol import Array, Arrays, Layout
+from dualmode.gpu.layout import Layout, overlapping_groups
+from dualmode.gpu.protocol import Array, Arrays, Gpu
 from dualmode.runs.records import Math, Work
+from dualmode.runs.settings import BenchSettings
 from dualmode.workloads.case import Case
+from dualmode.workloads.fill import Filling, filling
 
 _MATH: dict[str, Math] = {"fp64": "fp64", "fp32": "fp32", "fp16": "fp16", "bf16": "bf16", "fp8": "fp8", "int8": "int8"}
 
@@ -66,6 +68,15 @@ class Operands:
 
     def _stretch(self, indices: Sequence[int]) -> int:
         return sum(group.end - group.start for group in overlapping_groups([self.layouts[i] for i in indices]))
+
+
+def build_case(gpu: Gpu, build: Callable[[], Case], settings: BenchSettings) -> tuple[Case, Operands, Filling]:
+    """It waits for the GPU, so that a fault in the set-up is raised here and not blamed on a variant."""
+    with gpu.activate(), filling(gpu, settings) as filled:
+        case = build()
+        operands = operands_of(case, gpu.arrays)
+        gpu.synchronize()
+    return case, operands, filled
 
 
 def operands_of(case: Case, arrays: Arrays) -> Operands:

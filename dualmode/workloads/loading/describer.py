@@ -1,6 +1,10 @@
-"""The process that imports a user's file and describes its workloads: `describer FILE NAME ANSWER_FILE`."""
+"""The process that imports a user's file and describes its workloads.
 
-import importlib.util
+    describer FILE NAME ANSWER_FILE [PACKAGE...]
+
+A blank may stand in for each PACKAGE, so that `dualmode list` works on a machine that has no GPU packages.
+"""
+
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -11,36 +15,46 @@ from unittest.mock import MagicMock
 import msgspec
 
 from dualmode.errors import DualmodeError, MachineError
-from dualmode.workloads.loading.target import GPU_PACKAGES, Description, describe_here
+from dualmode.workloads.loading.target import Description, describe_here
+
+_MARK = "dualmode-stand-in"
 
 
 class _StandIns:
-    """Imports absent GPU packages as blanks, so that `dualmode list` works on a machine that has none."""
-
     def __init__(self) -> None:
-        self.absent = [name for name in GPU_PACKAGES if importlib.util.find_spec(name) is None]
+        self.names: list[str] = []
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         loader: Any = self
-        return ModuleSpec(name, loader, is_package=True) if name.partition(".")[0] in self.absent else None
+        return ModuleSpec(name, loader, is_package=True) if name.partition(".")[0] in self.names else None
 
     def create_module(self, spec: ModuleSpec) -> Any:
-        return MagicMock(name=spec.name, __spec__=spec, __path__=[])
+        return MagicMock(name=_MARK, __spec__=spec, __path__=[])
 
     def exec_module(self, module: ModuleType) -> None:
         """A blank has no code."""
 
 
-def main(file: str, name: str, answer: str) -> None:
-    finder: Any = _StandIns()
-    sys.meta_path.append(finder)
-    sys.argv = [file]
-    try:
-        description = Description(describe_here(Path(file), name))
-    except DualmodeError as error:
-        description = Description(error=str(error), machine_lacks=isinstance(error, MachineError))
-    Path(answer).write_bytes(msgspec.json.encode(description))
+def _describe(file: Path, name: str, allowed: tuple[str, ...]) -> Description:
+    """A package gets a stand-in only once its absence has ended the import: a file may do without it by itself."""
+    stand_ins, before = _StandIns(), list(sys.modules)
+    sys.meta_path.append(stand_ins)
+    lack = None
+    while True:
+        try:
+            found = Description(describe_here(file, name, before), stood_in=stand_ins.names)
+        except DualmodeError as error:
+            found = Description(error=str(error), machine_lacks=isinstance(error, MachineError))
+            absent = error.__cause__.name if isinstance(error.__cause__, ModuleNotFoundError) else None
+            if absent in allowed and absent not in stand_ins.names:
+                stand_ins.names.append(absent)
+                lack = lack or found
+                continue
+        # Whatever goes wrong with a stand-in, or any value that one gives, may be the stand-in's doing.
+        return lack if lack and (found.error or _MARK in repr(found.workloads)) else found
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    file, name, answer, *packages = sys.argv[1:]
+    sys.argv = [file]
+    Path(answer).write_bytes(msgspec.json.encode(_describe(Path(file), name, tuple(packages))))

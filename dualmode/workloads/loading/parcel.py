@@ -12,7 +12,8 @@ from dualmode.errors import UsageError
 from dualmode.gpu.arrays.transfer import reduce_cupy
 from dualmode.workloads.case import Case
 from dualmode.workloads.definition import Workload
-from dualmode.workloads.loading.target import PARCEL_SUFFIX
+
+PARCEL_SUFFIX = ".parcel"
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

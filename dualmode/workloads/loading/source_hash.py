@@ -1,33 +1,42 @@
 """A hash of the code behind a workload, so that an edit shows in a resumed or compared run."""
 
+import ast
 import hashlib
 import re
-import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
-from dualmode.runs.records import WorkloadInfo
-from dualmode.workloads.definition import Workload
-
-_CUDA_FILE = re.compile(r"""["']([^"'\n]+\.(?:cu|cuh|h|hpp))["']""")
+_SUITE = Path(__file__).parents[2] / "suite"
+_CUDA_FILE = re.compile(rb"""["']([^"'\n\0]{1,200}\.(?:cu|cuh|h|hpp))["']""")
 
 
-def with_source_hash(found: Workload, target: str) -> WorkloadInfo:
-    """Hashes the workload's file, the modules it imported from beside it, and the CUDA files that they name."""
-    users_file = target.rpartition(":")[0]  # empty for a built-in name
-    file = Path(users_file or found.function.__code__.co_filename)
-    pending, contents = [file], {}
-    if users_file:
-        for name, module in list(sys.modules.items()):
-            source = getattr(module, "__dict__", {}).get("__file__")
-            beside = str(file.parent / name.partition(".")[0])
-            if isinstance(source, str) and source.startswith((beside + ".py", beside + "/")):
-                pending += [] if name.partition(".")[0] == "dualmode" else [Path(source)]
+def source_hash(file: Path, loaded: Iterable[Path] = ()) -> str:
+    """Of the file, the user's modules that it `loaded`, and whatever those name: imports and CUDA files.
+
+    An import counts even inside a function, if it leads to the file's folder or to a built-in workload.
+    """
+    folder, pending, contents = file.parent.resolve(), [file, *loaded], {}
     while pending:
         path = pending.pop().resolve()
         if path not in contents and path.is_file():
-            contents[path] = path.read_bytes()
-            pending += [path.parent / named for named in _CUDA_FILE.findall(contents[path].decode(errors="replace"))]
-    digest = hashlib.sha256(b"".join(contents[path] for path in sorted(contents))).hexdigest()[:16]
-    return msgspec.structs.replace(found.info, target=target, source_hash=digest)
+            contents[path] = content = path.read_bytes()
+            pending += [path.parent / named.decode(errors="replace") for named in _CUDA_FILE.findall(content)]
+            if path.suffix == ".py" and (path.is_relative_to(folder) or path.is_relative_to(_SUITE.resolve())):
+                pending += _imported_files(path, content, folder)
+    return hashlib.sha256(b"".join(contents[path] for path in sorted(contents))).hexdigest()[:16]
+
+
+def _imported_files(path: Path, content: bytes, folder: Path) -> Iterator[Path]:
+    """Where each module may lie. Most of these do not exist."""
+    with suppress(SyntaxError, ValueError):  # importing it will say so
+        for node in ast.walk(ast.parse(content)):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+                for alias in node.names:
+                    parts = f"{package}.{alias.name}".strip(".").split(".")
+                    root = path.joinpath(*[".."] * level) if level else folder
+                    root, parts = (_SUITE, parts[2:]) if parts[:2] == ["dualmode", "suite"] else (root, parts)
+                    for depth in range(1, len(parts) + 1) if parts[:1] != ["dualmode"] else ():
+                        module = root.joinpath(*parts[:depth])
+                        yield from (module.with_suffix(".py"), module / "__init__.py")

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -18,10 +19,9 @@ from dualmode.processes import python_module
 from dualmode.runs.records import WorkloadInfo
 from dualmode.text.phrases import list_valid
 from dualmode.workloads.definition import Workload
-from dualmode.workloads.failure import describe_failure
-from dualmode.workloads.loading.source_hash import with_source_hash
+from dualmode.workloads.failure import describe_failure, is_users_file
+from dualmode.workloads.loading.source_hash import source_hash
 
-PARCEL_SUFFIX = ".parcel"
 GPU_PACKAGES = ("cupy", "cupyx", "torch", "triton", "nvmath")
 
 _SUITE = "dualmode.suite"
@@ -34,19 +34,25 @@ class Description(msgspec.Struct):
     workloads: list[WorkloadInfo] = []
     error: str | None = None
     machine_lacks: bool = False
+    stood_in: list[str] = []
 
 
 def built_in_names() -> tuple[str, ...]:
     return tuple(importlib.import_module(_SUITE).BUILT_IN)
 
 
-def describe(target: str) -> list[WorkloadInfo]:
-    """A user's file is imported in another process, since importing it may make a CUDA context."""
+def describe(target: str, on_stand_in: Callable[[str], None] | None = None) -> list[WorkloadInfo]:
+    """A user's file is imported in another process, since importing it may make a CUDA context.
+
+    With `on_stand_in`, a blank takes the place of a GPU package that is not installed, and that is told the risk.
+    """
     if target in built_in_names():
-        return [with_source_hash(load_workload(target), target)]
+        found = load_workload(target)
+        return [_with_source(found, target, Path(found.function.__code__.co_filename))]
     path, name = _split(target)
     with tempfile.NamedTemporaryFile(suffix=".json") as answer:
         command = [*python_module("dualmode.workloads.loading.describer"), str(path), name, answer.name]
+        command += GPU_PACKAGES if on_stand_in else ()
         child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         data = Path(answer.name).read_bytes()
     if not data:
@@ -55,18 +61,25 @@ def describe(target: str) -> list[WorkloadInfo]:
     description = msgspec.json.decode(data, type=Description)
     if description.error:
         raise (MachineError if description.machine_lacks else UsageError)(description.error)
+    if description.stood_in and on_stand_in:
+        absent = " and ".join(description.stood_in)
+        on_stand_in(f"{path.name} was read without {absent}. Any case that depends on that may be wrong: install it.")
     return description.workloads
 
 
-def describe_here(path: Path, name: str) -> list[WorkloadInfo]:
-    return [with_source_hash(found, f"{path}:{key}") for key, found in _workloads_in(path, name).items()]
+def describe_here(path: Path, name: str, before: Iterable[str]) -> list[WorkloadInfo]:
+    """`before` are the modules that were loaded without the file."""
+    found = _workloads_in(path, name)
+    files = (getattr(sys.modules[key], "__dict__", {}).get("__file__") for key in sys.modules.keys() - set(before))
+    loaded = [Path(file) for file in files if isinstance(file, str) and is_users_file(file)]
+    return [_with_source(workload, f"{path}:{key}", path, loaded) for key, workload in found.items()]
+
+
+def _with_source(found: Workload, target: str, file: Path, loaded: Iterable[Path] = ()) -> WorkloadInfo:
+    return msgspec.structs.replace(found.info, target=target, source_hash=source_hash(file, loaded))
 
 
 def load_workload(target: str) -> Workload:
-    if target.endswith(PARCEL_SUFFIX):
-        from dualmode.workloads.loading.parcel import unpack
-
-        return unpack(Path(target))
     if target in built_in_names():
         built_in: Workload = getattr(importlib.import_module(f"{_SUITE}.{target}"), target)
         return built_in

@@ -1,16 +1,16 @@
-"""Stands the scripted GPU in for dualmode.gpu.cuda, in any Python that has this folder on its path."""
+"""Stands the scripted GPU in for dualmode.gpu.opening, in any Python that has this folder on its path."""
 
+import functools
+import importlib
 import sys
 import types
 
 
-def _attribute(name):
-    if name not in ("open_cuda", "describe_cuda", "count_cuda"):
-        raise AttributeError(name)
-    from tests.scripted import gpu
-
-    return getattr(gpu, name)
+def _call(name, *args):
+    return getattr(importlib.import_module("tests.scripted.gpu"), name)(*args)
 
 
-sys.modules["dualmode.gpu.cuda"] = types.ModuleType("dualmode.gpu.cuda")
-sys.modules["dualmode.gpu.cuda"].__getattr__ = _attribute
+opening = sys.modules["dualmode.gpu.opening"] = types.ModuleType("dualmode.gpu.opening")
+opening.driver_cuda_version = lambda: (13, 0)
+for _name in ("open_gpu", "describe_device", "device_count"):
+    setattr(opening, _name, functools.partial(_call, _name))

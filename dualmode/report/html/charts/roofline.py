@@ -7,7 +7,7 @@ from dualmode.hardware.peaks import peak_bandwidth, peak_flops
 from dualmode.report.html.charts.chart import Chart, axis, guide, series
 from dualmode.report.html.charts.throughput import row_hover
 from dualmode.results.groups import RowGroup, value_text
-from dualmode.results.join import Row
+from dualmode.results.row import Row
 from dualmode.runs.records import Math
 from dualmode.text.escaping import chart_text
 from dualmode.text.kernel_names import shorten
@@ -32,7 +32,7 @@ def roofline_chart(groups: Sequence[RowGroup]) -> Chart | None:
     if not peaks:
         return None
 
-    intensities = [*(_intensity(row) for _, row in points), *(peak / bandwidth for peak in peaks.values())]
+    intensities = [*(row.intensity for _, row in points), *(peak / bandwidth for peak in peaks.values())]
     shared = _sharing(peaks)
     # The label of a lower roof needs room to the right of the points.
     left, right = min(intensities) / 3, max(intensities) * (3 if len(shared) == 1 else 40)
@@ -54,13 +54,13 @@ def roofline_chart(groups: Sequence[RowGroup]) -> Chart | None:
         series(
             number,
             name,
-            [_intensity(row) for _, row in line],
+            [row.intensity for _, row in line],
             [row.tflops for _, row in line],
             [row_hover(group.name(row), row) for group, row in line],
         )
         for number, (name, line) in enumerate(lines.items())
     ]
-    apart = len({round(math.log10(_intensity(row)) * 4) for _, row in points}) == len(points)
+    apart = len({round(math.log10(row.intensity) * 4) for _, row in points}) == len(points)
     if apart and len(groups) == len(lines) == len(groups[0].varying) == 1:
         names = [chart_text(shorten(value_text(row.axes.get(groups[0].varying[0], "")), 12)) for _, row in points]
         traces[0] |= {"mode": "markers+text", "text": names, "textposition": "bottom center"}
@@ -86,11 +86,6 @@ def _sharing(peaks: dict[Math, float]) -> list[list[Math]]:
     return shared
 
 
-def _intensity(row: Row) -> float:
-    return (row.work.flops or 0) / (row.work.bytes or 1)
-
-
 def _series_name(group: RowGroup, row: Row, groups: int, roofs: int) -> str:
-    regime = row.measurement.regime if row.measurement and "regime" in group.varying_conditions else ""
     words = (row.spec.workload * (groups > 1), row.variant * group.has_variants, (row.work.math or "") * (roofs > 1))
-    return " ".join(filter(None, (*words, regime))) or row.spec.workload
+    return " ".join(filter(None, (*words, group.regime_of(row)))) or row.spec.workload

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from dualmode.report.html.charts.chart import Chart, Spec, axis
-from dualmode.results.join import Row
+from dualmode.results.row import Row
 from dualmode.runs.records import Samples
-from dualmode.statistics import outliers
 
 _MOST_POINTS = 300
 _STEADY_CLOCK = 0.03
@@ -15,7 +14,7 @@ _LEAST_RANGE = 0.02
 
 def samples_chart(row: Row, title: str) -> Chart | None:
     samples, settling = row.samples, row.measurement.settling if row.measurement else None
-    if samples is None or row.time is None or len(samples.time_us) < 2:
+    if samples is None or row.time is None or row.scatter is None or len(samples.time_us) < 2:
         return None
     parts = [("timed", samples, "var(--series-0)")]
     if settling and settling.time_us:
@@ -40,7 +39,7 @@ def samples_chart(row: Row, title: str) -> Chart | None:
         traces.append(points(name, part, kept, False, color=colour))
         if clocked := [i for i in kept if part.clock_mhz[i]]:
             traces.append(points(name, part, clocked, True, color=colour))
-    if flagged := outliers(samples.time_us)[:_MOST_POINTS]:
+    if flagged := row.scatter.outliers[:_MOST_POINTS]:
         traces.append(points("outlier", samples, flagged, False, color="var(--series-3)", symbol="x", size=8))
     times, clocks = ([y for t in traces if ("yaxis" in t) == clock for y in t["y"]] for clock in (False, True))
     median = {"y0": row.time.value * y_scale, "y1": row.time.value * y_scale, "x0": 0, "x1": 1, "xref": "paper"}
@@ -57,14 +56,9 @@ def samples_chart(row: Row, title: str) -> Chart | None:
 
 def most_unsteady(rows: Iterable[Row], count: int) -> list[Row]:
     """The rows with throttling, or settling under load, to be seen: those whose clock moved most."""
-    swings = {}
-    for row in rows:
-        settling = row.measurement.settling if row.measurement else None
-        clocks = [clock for part in (settling, row.samples) if part for clock in part.clocks]
-        swing = max(clocks, default=1) / min(clocks, default=1) - 1
-        if row.samples and (settling or swing > _STEADY_CLOCK):
-            swings[row] = swing
-    return sorted(swings, key=lambda row: -swings[row])[:count]
+    swings = {row: row.clock_swing(settling=True) for row in rows}
+    shown = [row for row in swings if row.timed and (row.timed.settling or swings[row] > _STEADY_CLOCK)]
+    return sorted(shown, key=lambda row: -swings[row])[:count]
 
 
 def _thinned(values: Sequence[float]) -> list[int]:

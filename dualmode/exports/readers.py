@@ -1,0 +1,84 @@
+"""The table of readers. Each recognises its own form of file, and the first that does reads it."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from io import BufferedReader
+from pathlib import Path
+from typing import NamedTuple
+
+from dualmode.errors import UsageError
+from dualmode.exports.csv_file import read_csv
+from dualmode.exports.model import DecimalMark, Export
+from dualmode.exports.profiles import combine, concatenate
+from dualmode.exports.reports import export_report, report_tool
+from dualmode.runs.settings import ProfileSettings
+
+MAX_BYTES = 1_000_000_000
+
+
+class InputFile(NamedTuple):
+    """An open file, and what the user said about reading it."""
+
+    path: Path
+    binary: BufferedReader
+    decimal: DecimalMark | None
+    tools: ProfileSettings | None
+
+    def starts_with(self, *magic: bytes) -> bool:
+        return self.binary.peek(64).startswith(magic)
+
+
+class Reader(NamedTuple):
+    recognises: Callable[[InputFile], bool]
+    read: Callable[[InputFile], Export]
+
+
+def read_export(path: Path, decimal: DecimalMark | None = None, tools: ProfileSettings | None = None) -> Export:
+    """`decimal` settles a file that does not show its decimal mark. Without `tools`, no program is started."""
+    try:
+        with path.open("rb") as binary:
+            file = InputFile(path, binary, decimal, tools)
+            return next(reader for reader in READERS if reader.recognises(file)).read(file)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _read_report(file: InputFile) -> Export:
+    pages = []
+    with tempfile.TemporaryDirectory(prefix="dualmode-") as scratch:
+        for page in export_report(file.path, Path(scratch), file.tools or ProfileSettings()):
+            try:
+                pages.append(replace(read_export(page), path=file.path))
+            except UsageError as error:
+                raise UsageError(str(error).replace(str(page), str(file.path))) from error
+    return concatenate(combine(pages))
+
+
+def _read_text(file: InputFile) -> Export:
+    """A pipe has no size until it is read."""
+    if (size := file.path.stat().st_size) <= MAX_BYTES:
+        data = file.binary.read(size or MAX_BYTES + 1)
+        if (size := len(data)) <= MAX_BYTES:
+            return read_csv(file.path, data, file.decimal)
+    raise UsageError(
+        f"{file.path} has {size / 1e9:.1f} GB; the limit is {MAX_BYTES / 1e9:g} GB. "
+        "Export fewer launches (ncu: --launch-count; nsys stats: --filter-time), or a summary."
+    )
+
+
+def _refusing(problem: str, *magic: bytes) -> Reader:
+    def refuse(file: InputFile) -> Export:
+        raise UsageError(f"{file.path} {problem}")
+
+    return Reader(lambda file: file.starts_with(*magic), refuse)
+
+
+READERS = (
+    Reader(lambda file: bool(file.tools and report_tool(file.path)), _read_report),
+    _refusing("is a profiler's report, not CSV. Name it *.ncu-rep or *.nsys-rep.", b"NVR\0", b"NVIDIA Tegra Profiler"),
+    _refusing("is compressed. Unpack it first.", b"\x1f\x8b", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd"),
+    _refusing("is a workbook or an archive. Save the table as CSV.", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
+    _refusing("is a database. Pass the .nsys-rep, or the output of `nsys stats --format csv`.", b"SQLite format 3"),
+    Reader(lambda file: True, _read_text),
+)

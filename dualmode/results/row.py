@@ -1,0 +1,224 @@
+"""One case, variant and regime, and all that follows from its measurement and its profiles."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean, median
+from typing import TYPE_CHECKING, Literal
+
+from dualmode.hardware.peaks import Roofline, roofline
+from dualmode.results.agreement import ProfilerTime, TimedLaunch, explain_times, time_notes
+from dualmode.results.cache_proof import CacheProof, cache_notes, prove_cache
+from dualmode.results.speedups import Speedup
+from dualmode.runs.records import (
+    CacheState,
+    CaseSpec,
+    Check,
+    Machine,
+    Manifest,
+    Measurement,
+    Note,
+    Purpose,
+    Samples,
+    Status,
+    Telemetry,
+    Value,
+    Work,
+)
+from dualmode.runs.settings import Regime, Timer
+from dualmode.statistics import Interval, median_interval, outliers, spread
+from dualmode.text.kernel_names import KernelName, parse_name
+
+if TYPE_CHECKING:  # they load pandas, which a run without profiles does not need
+    from dualmode.results.captures import Capture
+    from dualmode.results.launches import Kernel
+
+Trust = Literal["trusted", "unchecked", "doubt", "profiled", "wrong", "failed", "skipped", "missing"]
+RateUnit = Literal["TFLOP/s", "GB/s"]
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """How a row's samples lie. `outliers` are positions among them."""
+
+    mean_us: float
+    spread_pct: float
+    outliers: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """`measurement` is None where the case was only profiled. A row that is not `ok` has no time and no captures.
+
+    `other_notes` are about its profiles and its comparison with the baseline.
+    """
+
+    manifest: Manifest
+    spec: CaseSpec
+    variant: str
+    status: Status | Literal["missing"]
+    machine: Machine | None = None
+    work: Work = field(default_factory=Work)
+    cache: CacheState | None = None
+    measurement: Measurement | None = None
+    speedup: Speedup | None = None
+    captures: Mapping[Purpose, Capture] = field(default_factory=dict)
+    other_notes: tuple[Note, ...] = ()
+
+    @property
+    def gpu(self) -> str | None:
+        return self.machine.device.name if self.machine else None
+
+    @cached_property
+    def shorthands(self) -> dict[str, tuple[str, ...]]:
+        """The workload's shorthand axes that describe this case, since the axes that each sets are equal here."""
+        params = self.spec.params
+        return {
+            axis.name: axis.sets
+            for workload in self.manifest.workloads
+            if workload.name == self.spec.workload
+            for axis in workload.axes
+            if params.keys() >= set(axis.sets) and len({params[name] for name in axis.sets}) == 1
+        }
+
+    @cached_property
+    def axes(self) -> dict[str, Value]:
+        return {name: self.spec.params[sets[0]] for name, sets in self.shorthands.items()} | self.spec.params
+
+    @property
+    def regime(self) -> Regime | None:
+        return self.measurement.regime if self.measurement else None
+
+    @property
+    def timer(self) -> Timer | None:
+        return self.measurement.timer if self.measurement else None
+
+    @property
+    def check(self) -> Check | None:
+        return self.measurement.check if self.measurement else None
+
+    @property
+    def info(self) -> dict[str, Value]:
+        return self.measurement.info if self.measurement else {}
+
+    @property
+    def timed(self) -> Measurement | None:
+        """The measurement if it has a time, whatever the record of a row that is not `ok` holds."""
+        found = self.measurement
+        return found if found and self.status == "ok" and found.samples and found.samples.time_us else None
+
+    @property
+    def samples(self) -> Samples | None:
+        return self.timed.samples if self.timed else None
+
+    @property
+    def telemetry(self) -> Telemetry:
+        return (self.timed.telemetry if self.timed else None) or Telemetry()
+
+    @cached_property
+    def time(self) -> Interval | None:
+        return median_interval(self.samples.time_us) if self.samples else None
+
+    @cached_property
+    def scatter(self) -> Scatter | None:
+        times = self.samples.time_us if self.samples else ()
+        return Scatter(fmean(times), 100 * spread(times), outliers(times)) if times else None
+
+    @cached_property
+    def clock_mhz(self) -> float | None:
+        """As the device measured it across the timed blocks."""
+        clocks = self.samples.clocks if self.samples else []
+        return median(clocks) if clocks else None
+
+    def clock_swing(self, settling: bool = False) -> float:
+        """The highest clock over the lowest, less 1; with `settling`, from the start of a sustained load."""
+        parts = (self.timed.settling if settling and self.timed else None, self.samples)
+        clocks = [clock for part in parts if part for clock in part.clocks]
+        return max(clocks, default=1) / min(clocks, default=1) - 1
+
+    def amount(self, unit: RateUnit) -> float | None:
+        """The declared work that a rate counts."""
+        return self.work.bytes if unit == "GB/s" else self.work.flops
+
+    def rate(self, unit: RateUnit) -> float | None:
+        amount, unit_per_us = self.amount(unit), 1e3 if unit == "GB/s" else 1e6
+        return amount / self.time.value / unit_per_us if amount and self.time and self.time.value > 0 else None
+
+    @property
+    def tflops(self) -> float | None:
+        return self.rate("TFLOP/s")
+
+    @property
+    def gbps(self) -> float | None:
+        return self.rate("GB/s")
+
+    @property
+    def intensity(self) -> float:
+        """In FLOP a byte, for a row that declares both."""
+        return (self.work.flops or 0) / (self.work.bytes or 1)
+
+    @cached_property
+    def roofline(self) -> Roofline | None:
+        if not (self.machine and self.time):
+            return None
+        return roofline(self.machine.device, self.work, self.time.value, self.clock_mhz, self.cache)
+
+    @cached_property
+    def kernel_names(self) -> tuple[KernelName, ...]:
+        """The distinct names in launch order, as the timed graph gives them, or else a profiler."""
+        capture = self.captures.get("trace") or self.captures.get("counters")
+        timed = self.measurement.kernels if self.measurement else ()
+        return tuple(map(parse_name, dict.fromkeys(timed or (capture.launches.each("kernel") if capture else ()))))
+
+    @property
+    def kernels(self) -> tuple[Kernel, ...]:
+        """As ncu saw them, or else nsys. The one with the most time comes first."""
+        capture = self.captures.get("counters") or self.captures.get("trace")
+        return capture.launches.kernels if capture else ()
+
+    def counter(self, name: str) -> float | str | None:
+        return self.captures["counters"].launches.counter(name) if "counters" in self.captures else None
+
+    def profiled_us(self, purpose: Purpose) -> float | None:
+        return self.captures[purpose].time_us if purpose in self.captures else None
+
+    @cached_property
+    def cache_proof(self) -> CacheProof | None:
+        return prove_cache(self.captures, self.work)
+
+    @cached_property
+    def profiler_times(self) -> tuple[ProfilerTime, ...]:
+        if not (self.timed and self.time and self.time.value > 0 and self.captures):
+            return ()
+        device = self.machine.device if self.machine else None
+        return explain_times(TimedLaunch(self.time.value, self.clock_mhz, self.timed, self.work, device, self.captures))
+
+    @cached_property
+    def time_notes(self) -> tuple[Note, ...]:
+        """Those that bear on the time itself: the measurement's own, and what its profiles add."""
+        if not (self.measurement and self.time):
+            return self.measurement.notes if self.measurement else ()
+        own = self.measurement.notes
+        found = [*time_notes(self.time.value, self.profiler_times)]
+        found += cache_notes(self.cache_proof) if self.cache == "cold" else []
+        warned = {note.code for note in own if note.level != "info"}
+        return own + tuple(note for note in found if note.code not in warned)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(dict.fromkeys(self.time_notes + self.other_notes))
+
+    @property
+    def doubts(self) -> tuple[Note, ...]:
+        return tuple(note for note in self.time_notes if note.level != "info")
+
+    @property
+    def trust(self) -> Trust:
+        """A time is trusted when its result was checked and no audit warned about it."""
+        if self.status != "ok":
+            return self.status
+        if self.measurement is None:
+            return "profiled"
+        return "doubt" if self.doubts else "trusted" if self.check and self.check.verdict == "passed" else "unchecked"

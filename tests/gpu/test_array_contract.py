@@ -1,0 +1,162 @@
+"""What `timing` and `checking` rely on, asked alike of the scripted arrays and of CuPy's and PyTorch's."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from dualmode.dtypes import dtype_of
+from dualmode.gpu.protocol import ALIGNMENT, Mismatch
+from tests.scripted.arrays import NumpyArrays
+
+NAN, INF = math.nan, math.inf
+
+
+@pytest.fixture(params=["scripted", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "torch"))])
+def side(request):
+    """`put` takes values to the side's memory, and `get` brings them back."""
+    if (library := request.param) == "scripted":
+        arrays, upload, get = NumpyArrays(), np.array, np.array
+    elif library == "cupy":
+        arrays, upload, get = (
+            request.getfixturevalue("arrays"),
+            request.getfixturevalue("cp").asarray,
+            lambda a: a.get(),
+        )
+    else:
+        torch = request.getfixturevalue("torch")
+        arrays, upload, get = (
+            request.getfixturevalue("arrays"),
+            lambda a: torch.tensor(a).cuda(),
+            lambda a: a.cpu().numpy(),
+        )
+
+    def put(values, dtype="float32"):
+        return upload(np.array(values, dtype))
+
+    def random(shape, dtype="float32", fill="uniform", seed=1):
+        return arrays.random(shape, dtype_of(dtype), fill, seed, library)
+
+    return SimpleNamespace(arrays=arrays, put=put, get=get, random=random)
+
+
+def test_a_layout_is_in_bytes_and_only_an_array_has_one(side):
+    base = side.random((4, 6), "float16")
+    whole, view = side.arrays.layout(base), side.arrays.layout(base[1:, ::2].T)
+    assert (view.shape, view.strides, view.itemsize, view.dtype.name) == ((3, 3), (4, 12), 2, "float16")
+    assert view.address - whole.address == 12
+    assert [side.arrays.layout(value) for value in (1.0, [1.0], "text", None)] == [None] * 4
+    assert side.arrays.tied([base, base]) == [False, False]
+
+
+def test_random_values_follow_their_seed_and_distribution(side):
+    first, again, other = (side.get(side.random((1 << 16,), fill="normal", seed=seed)) for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert abs(np.corrcoef(first, other)[0, 1]) < 0.02
+    assert first.std() == pytest.approx(1, rel=0.02)
+    assert not side.get(side.random((9,), fill="zeros")).any()
+
+
+@pytest.mark.parametrize(("dtype", "low", "high"), [("float32", -1, 1), ("int8", -127, 127), ("uint8", 0, 127)])
+def test_uniform_values_fill_their_types_range(side, dtype, low, high):
+    values = side.get(side.random((1 << 16,), dtype))
+    assert (values.min(), values.max()) == pytest.approx((low, high), abs=0.01)
+
+
+def test_refilling_a_view_leaves_the_rest(side):
+    base = side.put(np.full(64, 5))
+    side.arrays.refill(base[::2], "uniform", 3)
+    values = side.get(base)
+    assert (abs(values[::2]) <= 1).all()
+    assert (values[1::2] == 5).all()
+
+
+def test_copies_keep_values_strides_alignment_and_overlap(side):
+    base, layout = side.random((64, 48)), side.arrays.layout
+    views = [base[1:, 1::2], base.T, base[5]]
+    sets = side.arrays.replicate(views, 5).sets
+    for copies in sets:
+        for view, copy in zip(views, copies, strict=True):
+            old, new = layout(view), layout(copy)
+            assert (new.strides, new.address % ALIGNMENT) == (old.strides, old.address % ALIGNMENT)
+            assert new.address - layout(copies[1]).address == old.address - layout(base).address
+            assert side.arrays.same(copy, view)
+    assert len({layout(base).address, *(layout(copies[1]).address for copies in sets)}) == 6
+
+
+def test_restoring_gives_the_named_arrays_copies_the_originals_present_values(side):
+    originals = [side.put([1, 2]), side.put([3, 4])]
+    replicas = side.arrays.replicate(originals, 3)
+    for original in originals:
+        side.arrays.assign(original, side.put([8, 9]))
+    replicas.restore([1])
+    assert [[side.get(copy).tolist() for copy in copies] for copies in replicas.sets] == [[[1, 2], [8, 9]]] * 3
+
+
+@pytest.mark.parametrize(
+    ("dtype", "wider"),
+    [("float16", "float32"), ("float32", "float64"), ("float64", "float64"), ("int8", "int64"), ("int32", "int32")],
+)
+def test_promoting_copies_into_the_next_precision(side, dtype, wider):
+    original = side.put([1, -2, 3], dtype)
+    promoted = side.arrays.promote(original)
+    side.arrays.poison(original, 0)
+    assert (side.get(promoted).dtype.name, side.get(promoted).tolist()) == (wider, [1, -2, 3])
+
+
+def test_a_clone_is_dense_and_independent_and_may_come_from_the_host(side):
+    base = side.put([1, 2, 3, 4])
+    clone = side.arrays.clone(base[::2])
+    side.arrays.poison(base, 0)
+    assert (side.get(clone).tolist(), side.arrays.layout(clone).strides) == ([1, 3], (4,))
+    assert side.arrays.same(side.arrays.clone(np.array([1, 3], "float32")), clone)
+    assert side.arrays.layout(side.arrays.clone(2.5)).shape == ()
+
+
+def test_assigning_scales_reverses_and_converts(side):
+    target = side.put(np.zeros((2, 2)), "float16")
+    side.arrays.assign(target, side.put([[1, 2], [3, 4]]), scale=-0.5, reverse=True)
+    assert side.get(target).tolist() == [[-2, -1.5], [-1, -0.5]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "complex64"])
+def test_poison_is_counted_in_elements(side, dtype):
+    base = side.put(np.ones(10), dtype)
+    side.arrays.poison(base[::3], 0xA5)
+    assert [side.arrays.count_poison(base, byte) for byte in (0xA5, 0xFF)] == [4, 0]
+
+
+def test_sameness_is_of_bits(side):
+    assert side.arrays.same(side.put([NAN, 1]), side.put([NAN, 1]))
+    assert not side.arrays.same(side.put([0.0, 1]), side.put([-0.0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "floor", "expected"),
+    [
+        ([1, NAN, INF, 0], [1, NAN, INF, 0], 0, Mismatch(4, 0, 1, 1, 0.0)),
+        ([1, 1, 3, 5], [1, 1, 1, 1], 0, Mismatch(4, 2, 0, 0, 2.0, (2,), 3.0, 1.0)),
+        ([1, 1.25], [1, 1], 0.25, Mismatch(2, 0, 0, 0, 0.0)),
+        ([1, INF], [1, 1], 0, Mismatch(2, 1, 0, 0, INF, (1,), INF, 1.0)),
+        ([1, 1], [1, -INF], 0, Mismatch(2, 1, 0, 0, INF, (1,), 1.0, -INF)),
+        ([0, 0.5], [0, 0], 0, Mismatch(2, 1, 0, 1, INF, (1,), 0.5, 0.0)),
+        # A mask's -1e9 is left out of the scale, unless there is nothing else.
+        ([-1e9, -1e9, 1, 1.5], [-1e9, -1e9, 1, 1], 0, Mismatch(4, 1, 0, 0, 0.25, (3,), 1.5, 1.0)),
+        ([-1e9], [-2e9], 0, Mismatch(1, 1, 0, 0, 0.25, (0,), -1e9, -2e9)),
+    ],
+)
+def test_a_difference_is_relative_to_the_element_and_the_references_scale(side, got, want, floor, expected):
+    assert side.arrays.difference(side.put(got), side.put(want, "float64"), 1e-4, floor) == expected
+
+
+def test_a_nan_where_a_number_belongs_is_wrong(side):
+    found = side.arrays.difference(side.put([1, NAN]), side.put([1, 1]), 1e-4, 0)
+    assert (found.wrong, found.nans, found.worst_error, found.first_wrong) == (1, 1, INF, (1,))
+
+
+def test_the_first_wrong_element_is_the_first_in_the_results_memory(side):
+    got = np.ones((50, 30))
+    got[7, 11], got[8, 2] = 3, 2
+    found = side.arrays.difference(side.put(got).T, side.put(np.ones((30, 50)), "float64"), 1e-4, 0)
+    assert found == Mismatch(1500, 2, 0, 0, 1.0, (11, 7), 3.0, 1.0)
