@@ -1,7 +1,8 @@
 """Which kernel of one profile is which kernel of another."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
 from dualmode.results.launches import Kernel, Launches
 from dualmode.text.kernel_names import KernelName
@@ -10,23 +11,35 @@ KernelPair = tuple[Kernel | None, Kernel | None]
 
 
 def pair_kernels(base: Launches, new: Launches) -> list[KernelPair]:
-    """By name; then a function's instances in launch order, if each side has as many; then a last one is renamed.
+    """By name; then a function's instances by their template arguments; then a last one is renamed.
 
     A kernel that both sides launch in the same several shapes gives a pair for each, since their times are unrelated.
     """
     first, second = ({kernel.name: kernel for kernel in side.split("kernel").values()} for side in (base, new))
     partners = {name: name for name in second if name in first}
     for key in (lambda name: name.instance, lambda name: name.function):
-        candidates = _grouped(first.keys() - partners.values(), first, key)
-        for shared, names in _grouped(second.keys() - partners, second, key).items():
-            if len(names) == len(candidates[shared]):
-                partners.update(zip(names, candidates[shared], strict=True))
+        candidates = _grouped(first.keys() - partners.values(), key)
+        for shared, names in _grouped(second.keys() - partners, key).items():
+            partners.update(_most_alike(names, candidates[shared]))
     if len(first) == len(second) == len(partners) + 1:
         partners.update(zip(second.keys() - partners, first.keys() - partners.values(), strict=True))
     pairs: list[KernelPair] = []
     for name, kernel in second.items():
         pairs += _by_shape(first.pop(partners[name]), kernel) if name in partners else [(None, kernel)]
     return [*pairs, *((kernel, None) for kernel in first.values())]
+
+
+def _most_alike(new: list[KernelName], base: list[KernelName]) -> Iterator[tuple[KernelName, KernelName]]:
+    """Each shares more words with its partner than with any rival. Order is no guide, since a summary has none."""
+    words = {name: set(re.findall(r"\w+", name)) for name in (*new, *base)}
+
+    def closest(name: KernelName, others: list[KernelName]) -> KernelName | None:
+        best = Counter({other: len(words[name] & words[other]) for other in others}).most_common(2)
+        return best[0][0] if len(best) == len({shared for _, shared in best}) > 0 else None
+
+    for name in new:
+        if (partner := closest(name, base)) and closest(partner, new) == name:
+            yield name, partner
 
 
 def _by_shape(base: Kernel, new: Kernel) -> list[KernelPair]:
@@ -36,10 +49,8 @@ def _by_shape(base: Kernel, new: Kernel) -> list[KernelPair]:
     return [(first[shape], kernel) for shape, kernel in second.items()]
 
 
-def _grouped(
-    names: set[KernelName], order: Iterable[KernelName], key: Callable[[KernelName], str]
-) -> defaultdict[str, list[KernelName]]:
+def _grouped(names: Iterable[KernelName], key: Callable[[KernelName], str]) -> defaultdict[str, list[KernelName]]:
     groups = defaultdict(list)
-    for name in filter(names.__contains__, order):
+    for name in names:
         groups[key(name)].append(name)
     return groups

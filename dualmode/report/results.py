@@ -27,7 +27,7 @@ class Results:
     @property
     def time_us(self) -> float:
         """The median time of one launch, for results with a single row."""
-        rows = [row for row in self._model.rows if row.measurement]
+        rows = self._model.runs[0].timed_rows
         if not rows:
             raise UsageError("Nothing was timed here. A profiler's times are in .kernels().")
         if len(rows) > 1:

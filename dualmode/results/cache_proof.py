@@ -38,7 +38,7 @@ class CacheProof:
 
     def __str__(self) -> str:
         if self.read_bytes is None:
-            return "ncu has no counter of DRAM reads on this GPU, so it cannot prove that the cache was cold."
+            return "ncu gave no count of DRAM reads, as on a GPU without that counter. So a cold cache is not proved."
         read = f"In the rotation, one launch read {format_bytes(self.read_bytes)} from DRAM"
         if not self.expected_bytes:
             return f"{read}."

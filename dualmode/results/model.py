@@ -52,6 +52,11 @@ class Run:
     def rows(self) -> tuple[Row, ...]:
         return tuple(run_rows(self._stored, self.profiles))
 
+    @property
+    def timed_rows(self) -> list[Row]:
+        """Without their profiles, so that no export is read."""
+        return [row for row in run_rows(self._stored, ()) if row.measurement]
+
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         """Without those of a failed try that later ones made good, as when a run is resumed where ncu is allowed."""

@@ -26,11 +26,25 @@ def test_cases_that_were_read_without_a_package_come_with_a_warning(listed):
     assert "work.py was read without triton" in done.stderr
 
 
-@pytest.mark.parametrize("sizes", ["[triton.cdiv(64, 8)]", "[f'{triton.runtime}']", "range(triton.cdiv(64, 8) < 9)"])
-def test_cases_that_come_from_the_absent_package_are_refused(listed, sizes):
+@pytest.mark.parametrize(
+    ("sizes", "status", "cause"),
+    [
+        ("[triton.cdiv(64, 8)]", 2, "MagicMock"),
+        ("[f'{triton.runtime}']", 3, "a value from an absent package"),
+        ("range(triton.cdiv(64, 8) < 9)", 2, "TypeError"),
+        ("SIZSE", 2, "NameError: name 'SIZSE'"),
+    ],
+)
+def test_an_error_names_its_cause_and_the_absent_package(listed, sizes, status, cause):
     done = listed("import triton", sizes)
-    assert (done.returncode, done.stdout) == (3, "")
+    assert (done.returncode, done.stdout) == (status, "")
+    assert cause in done.stderr
     assert "Install triton" in done.stderr
+
+
+def test_a_file_that_exits_without_the_package_is_still_listed(listed):
+    done = listed(OPTIONAL.replace("triton = None", "raise SystemExit('It needs Triton.')"), "[1, 2]")
+    assert (done.returncode, len(json.loads(done.stdout))) == (0, 2)
 
 
 def test_a_file_that_does_without_the_package_gives_the_cases_that_it_would_run(listed):

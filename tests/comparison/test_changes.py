@@ -145,12 +145,19 @@ def test_a_regression_is_found_when_the_template_arguments_change(profiles, name
     assert result.failed
 
 
-def test_instances_of_one_function_are_paired_in_launch_order(profiles):
-    base, new = (
-        [kernel("copy_coalesced", f"void f<{n}>(float *)", **{DURATION: str(ns)}) for n, ns in side.items()]
-        for side in ({1: 100_000, 2: 20_000}, {3: 100_000, 4: 60_000})
-    )
-    assert [(row.base_us, row.new_us) for row in profiles(base, new).rows] == [(100, 100), (20, 60)]
+def instances(times):
+    return [kernel("copy_coalesced", f"void f<{args}>(int *)", **{DURATION: str(ns)}) for args, ns in times.items()]
+
+
+def test_instances_of_one_function_are_paired_by_their_arguments_and_not_by_their_order(profiles):
+    base, new = {"float, 64": 100_000, "half, 64": 50_000}, {"half, 128": 100_000, "float, 128": 50_000}
+    rows = profiles(instances(base), instances(new)).rows
+    assert [(row.outcome, row.base_us, row.new_us) for row in rows] == [("slower", 50, 100), ("faster", 100, 50)]
+
+
+def test_instances_that_are_equally_alike_are_not_paired(profiles):
+    with pytest.raises(UsageError, match="no kernel in common"):
+        profiles(instances({1: 100_000, 2: 20_000}), instances({3: 100_000, 4: 60_000}))
 
 
 def test_kernels_that_find_no_partner_are_not_passed_in_silence(profiles):

@@ -112,6 +112,10 @@ def test_a_no_break_space_in_latin_1_groups(read):
     assert durations(read(details((0, DURATION, "ns", "1\xa0420\xa0832")).encode("latin-1"))) == [1_420_832]
 
 
+def test_microseconds_read_in_utf8_that_has_a_stray_byte(read):
+    assert durations(read(b"caf\xe9\n" + details((0, DURATION, "µs", "12.5")).encode())) == [12_500]
+
+
 def test_stray_bytes_and_an_overwritten_header_are_log(read):
     export = read(b'\xff\xfa 50%\r"ID","Process ID","Kernel Name","StrCompiling\nno newline' + TWO.encode())
     assert durations(export) == [13_310, 1_060_000] and not export.warnings

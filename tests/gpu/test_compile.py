@@ -106,9 +106,18 @@ def test_a_file_with_host_code_falls_back_on_nvcc(write, nvcc):
     assert load_cu(path)._file.kernel("k", ARCH)[0].compiler == "nvcc"
 
 
+def test_another_toolkits_headers_are_not_served_from_the_cache(write, tmp_path, monkeypatch):
+    path, cubins = write("#include <toolkits_own.h>\n__global__ void k(int* x) { *x = N; }"), set()
+    for version in (1, 2):
+        (include := tmp_path / f"cuda-{version}/include").mkdir(parents=True)
+        (include / "toolkits_own.h").write_text(f"#define N {version}")
+        monkeypatch.setenv("CUDA_HOME", str(include.parent))
+        cubins.add(load_cu(path, compiler="nvrtc")._file.kernel("k", ARCH)[0].cubin)
+    assert len(cubins) == 2
+
+
 def test_missing_nvcc_is_the_machines_lack(write, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda _: None)
-    monkeypatch.setattr("cuda.pathfinder.find_nvidia_binary_utility", lambda _: None)
     with pytest.raises(MachineError, match="Install the CUDA toolkit"):
         load_cu(write(HOST)).host("get").compile(ARCH)
 

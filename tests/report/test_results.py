@@ -83,7 +83,10 @@ def test_a_notebook_gets_names_as_text(tmp_path):
 
 
 def test_the_time_needs_no_pandas(tmp_path):
-    write_run(tmp_path, [record(spec(n=1))])
+    case = spec(n=1)
+    add_profile(
+        write_run(tmp_path, [record(case)]), "counters", runs.ncu_export([(runs.nvtx(case), "k", 9, {})]), [case]
+    )
     code = "import sys, dualmode as dm; r = dm.load(sys.argv[1]); print(r.time_us, r.ok, 'pandas' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, cwd=ROOT)
     assert done.stdout == "10.0 True False\n", done.stderr

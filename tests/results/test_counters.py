@@ -1,8 +1,10 @@
 import pytest
 
+from dualmode.exports import combine, read_export
 from dualmode.results.counters import COUNTERS
 from dualmode.results.launches import Recording
 from tests.diagnosis.kernels import counter_frame, expected, only, recorded
+from tests.exports.samples import DURATION, details, quoted
 
 ON_EVERY_PAGE = ["achieved_occupancy_pct", "theoretical_occupancy_pct", "l2_hit_pct"]
 DRAM = ["dram_read_bytes", "dram_write_bytes"]
@@ -51,3 +53,13 @@ def test_a_hit_rate_is_never_over_100_percent():
     export = recorded("classic_raw.csv")
     assert export.metrics["lts__t_sector_hit_rate.pct"][6] > 100
     assert counter_frame(export)["l2_hit_pct"][6] == 100
+
+
+def test_pages_join_where_only_some_launches_get_a_grid(tmp_path):
+    durations = quoted(["ID", "Process ID", "Kernel Name", DURATION], ["", "", "", "ns"])
+    durations += quoted(*([at, 917, "scale(float *, int)", 1000] for at in (0, 1)))
+    for name, text in (("raw.csv", durations), ("details.csv", details((0, DURATION, "ns", 1000)))):
+        (tmp_path / name).write_text(text)
+    (export,) = combine([read_export(path) for path in tmp_path.iterdir()])
+    assert export.launches["grid"].tolist() == [(4096, 2, 1), None]
+    assert Recording(export).column("bottleneck").tolist() == ["unknown"] * 2

@@ -12,7 +12,7 @@ _NANOSECONDS = {
     name: factor
     for factor, names in {
         1.0: "ns nsec nsecs nsecond nseconds nanosecond nanoseconds",
-        1e3: "us µs μs usec usecs usecond useconds microsecond microseconds",
+        1e3: "us µs μs âµs î¼s usec usecs usecond useconds microsecond microseconds",
         1e6: "ms msec msecs msecond mseconds millisecond milliseconds",
         1e9: "s sec secs second seconds",
         60e9: "min minute minutes",

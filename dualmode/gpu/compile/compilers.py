@@ -90,7 +90,7 @@ def _with_nvrtc(source: SourceFile, arch: str, wanted: str | None) -> Binary:
         version = nvrtc.nvrtcVersion()[1:]
     except (ImportError, RuntimeError, OSError) as error:
         raise MachineError(f"NVRTC cannot be loaded: {error}. Install dualmode[cu12] or dualmode[cu13].") from error
-    own_flags = _flags(source, f"-arch={arch}")
+    flags = [*_flags(source, f"-arch={arch}"), *(f"-I{folder}" for folder in (_INCLUDE / "nvrtc", *header_folders()))]
 
     def output(program: Any, what: str) -> bytes:
         buffer = b" " * getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1]
@@ -98,7 +98,6 @@ def _with_nvrtc(source: SourceFile, arch: str, wanted: str | None) -> Binary:
         return bytes(buffer)
 
     def build(_: Path) -> bytes:
-        flags = [*own_flags, *(f"-I{folder}" for folder in (_INCLUDE / "nvrtc", *header_folders()))]
         text = source.read().removeprefix(b"\xef\xbb\xbf")
         program = nvrtc.nvrtcCreateProgram(text, os.fsencode(source.path), 0, [], [])[1]
         try:
@@ -112,7 +111,7 @@ def _with_nvrtc(source: SourceFile, arch: str, wanted: str | None) -> Binary:
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 
-    return _decode(cached(source, (_FORMAT, "nvrtc", version, own_flags, wanted), ".kernels", build))
+    return _decode(cached(source, (_FORMAT, "nvrtc", version, flags, wanted), ".kernels", build))
 
 
 def _with_nvcc(source: SourceFile, arch: str, wanted: str | None) -> Binary:

@@ -39,19 +39,24 @@ def _describe(file: Path, name: str, allowed: tuple[str, ...]) -> Description:
     """A package gets a stand-in only once its absence has ended the import: a file may do without it by itself."""
     stand_ins, before = _StandIns(), list(sys.modules)
     sys.meta_path.append(stand_ins)
-    lack = None
     while True:
         try:
-            found = Description(describe_here(file, name, before), stood_in=stand_ins.names)
+            found = describe_here(file, name, before)
         except DualmodeError as error:
-            found = Description(error=str(error), machine_lacks=isinstance(error, MachineError))
-            absent = error.__cause__.name if isinstance(error.__cause__, ModuleNotFoundError) else None
-            if absent in allowed and absent not in stand_ins.names:
+            if (absent := _absent_package(error)) in allowed and absent not in stand_ins.names:
                 stand_ins.names.append(absent)
-                lack = lack or found
                 continue
-        # Whatever goes wrong with a stand-in, or any value that one gives, may be the stand-in's doing.
-        return lack if lack and (found.error or _MARK in repr(found.workloads)) else found
+            return Description([], str(error), isinstance(error, MachineError), stand_ins.names)
+        if _MARK in repr(found):
+            return Description([], f"An axis in {file} has a value from an absent package.", True, stand_ins.names)
+        return Description(found, stood_in=stand_ins.names)
+
+
+def _absent_package(error: BaseException | None) -> str:
+    """Also where the file answered the failed import with an error of its own."""
+    if isinstance(error, ModuleNotFoundError):
+        return error.name or ""
+    return _absent_package(error.__context__) if error else ""
 
 
 if __name__ == "__main__":

@@ -59,10 +59,11 @@ def describe(target: str, on_stand_in: Callable[[str], None] | None = None) -> l
         last_lines = "\n".join(child.stderr.decode(errors="replace").splitlines()[-10:])
         raise UsageError(f"Importing {path} ended Python with status {child.returncode}.\n{last_lines}".strip())
     description = msgspec.json.decode(data, type=Description)
+    absent = " and ".join(description.stood_in)
     if description.error:
-        raise (MachineError if description.machine_lacks else UsageError)(description.error)
-    if description.stood_in and on_stand_in:
-        absent = " and ".join(description.stood_in)
+        doubt = f"\nIt was read without {absent}, which may be the cause. Install {absent}." if absent else ""
+        raise (MachineError if description.machine_lacks else UsageError)(description.error + doubt)
+    if absent and on_stand_in:
         on_stand_in(f"{path.name} was read without {absent}. Any case that depends on that may be wrong: install it.")
     return description.workloads
 
