@@ -50,17 +50,21 @@ NEEDS = {
     "browser": (lambda: shutil.which("chromium"), "no chromium on PATH"),
     "slurm": (has_slurm, "no test cluster: see scripts/start-slurm, and set DUALMODE_TEST_SLURM=1"),
 }
+SLOW = {"slow", "nsight", "browser", "slurm"}  # each of those programs takes seconds to start
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests that install, kill or work at scale")
+    parser.addoption(
+        "--slow", action="store_true", help="also run the slow tests, and those of Nsight, Chromium and Slurm"
+    )
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+    marks = {mark.name for mark in item.iter_markers()}
+    if marks & SLOW and "gpu" not in marks and not item.config.getoption("--slow"):
         pytest.skip("slow: `scripts/test --slow` runs these too")
     for mark, (present, reason) in NEEDS.items():
-        if item.get_closest_marker(mark) and not present():
+        if mark in marks and not present():
             if mark in os.environ.get("DUALMODE_TEST_REQUIRE", "").split(","):
                 pytest.fail(f"{reason}, but DUALMODE_TEST_REQUIRE asks for it")
             pytest.skip(reason)
