@@ -84,20 +84,19 @@ class Table:
         self.values: Floats = np.empty((0, len(self.numeric)))  # a column for each of `numeric`, as printed
         self.doubts: Doubts = np.empty((0, len(self.numeric)), np.int8)
         self._reader = reader
-        self._rows: list[list[str]] = []
+        self._cells: list[str] = []  # flat, since a list for each row would keep the garbage collector busy
         self._row_lines: list[int] = []
         self._chunks: list[tuple[Floats, Doubts]] = []
         self._shared: dict[str, str] = {}
-        self._chunk_rows = _CHUNK_CELLS // len(header) + 1
 
     def __len__(self) -> int:
         return len(self._row_lines)
 
     def add(self, line: int, row: list[str]) -> None:
         """`row` has a cell for each heading."""
-        self._rows.append(row)
+        self._cells += row
         self._row_lines.append(line)
-        if len(self._rows) >= self._chunk_rows:
+        if len(self._cells) >= _CHUNK_CELLS:
             self.convert()
 
     def close(self) -> None:
@@ -166,10 +165,10 @@ class Table:
 
     def convert(self) -> None:
         """Convert the rows that are waiting."""
-        if not self._rows:
+        if not self._cells:
             return
-        cells = np.array(self._rows, object)
-        self._rows = []
+        cells = np.array(self._cells, object).reshape(-1, len(self.keys))
+        self._cells = []
         self._chunks.append(self._reader.read(cells[:, self.numeric]))
         for at, kept in self._texts.items():
             column = cells[:, at].tolist()
