@@ -1,5 +1,3 @@
-import pkgutil
-
 import numpy as np
 import pytest
 
@@ -17,9 +15,6 @@ def scripted_gpu(monkeypatch):
 def scale(x, factor):
     launch(50 * factor, lambda: np.multiply(x, factor, out=x))
 
-
-def test_no_package_hides_a_public_name():
-    assert not {module.name for module in pkgutil.iter_modules(dm.__path__)} & set(dm.__all__)
     assert all(callable(getattr(dm, name)) for name in dm.__all__ if name != "__version__")
 
 

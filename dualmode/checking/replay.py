@@ -83,9 +83,8 @@ class Replayer:
         """Of the arrays that a call makes, only a graph's are the same memory at the next run."""
         if self._operands.results:
             return [self._sets[copy][i] for i in self._operands.outputs]
-        return self._returned(variant, copy, fresh=True) * (TIMERS[variant.block.timer].replays) + self._own(
-            variant, copy
-        )
+        made = self._returned(variant, copy, fresh=True) if TIMERS[variant.block.timer].replays else []
+        return made + self._own(variant, copy)
 
     def results(self, variant: TimedVariant, copy: int) -> list[Array]:
         if self._operands.results:

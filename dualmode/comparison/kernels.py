@@ -1,7 +1,7 @@
 """Which kernel of one profile is which kernel of another."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from dualmode.results.launches import Kernel, Launches
@@ -34,8 +34,10 @@ def _most_alike(new: list[KernelName], base: list[KernelName]) -> Iterator[tuple
     words = {name: set(re.findall(r"\w+", name)) for name in (*new, *base)}
 
     def closest(name: KernelName, others: list[KernelName]) -> KernelName | None:
-        best = Counter({other: len(words[name] & words[other]) for other in others}).most_common(2)
-        return best[0][0] if len(best) == len({shared for _, shared in best}) > 0 else None
+        shared = {other: len(words[name] & words[other]) for other in others}
+        most = max(shared.values(), default=0)
+        best = [other for other, count in shared.items() if count == most]
+        return best[0] if len(best) == 1 else None
 
     for name in new:
         if (partner := closest(name, base)) and closest(partner, new) == name:

@@ -46,14 +46,13 @@ class CacheProof:
 
 
 def prove_cache(captures: Mapping[Purpose, Capture], work: Work) -> CacheProof | None:
-    read = {purpose: capture.launches.counter("dram_read_bytes") for purpose, capture in captures.items()}
     if "cache" not in captures or not captures["cache"].launches:
         return None
     # A gather reads only part of its inputs. The counters' run flushes the caches, so it shows how large a part.
-    flushed = read.get("counters")
+    flushed = captures["counters"].launches.counter("dram_read_bytes") if "counters" in captures else None
     declared = [size for size in (work.input_bytes, work.bytes) if size]
     expected = min([*declared, *([] if flushed is None else [flushed])]) if declared else None
-    return CacheProof(read["cache"], expected, certain=flushed is not None)
+    return CacheProof(captures["cache"].launches.counter("dram_read_bytes"), expected, certain=flushed is not None)
 
 
 def cache_notes(proof: CacheProof | None) -> list[Note]:

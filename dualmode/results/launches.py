@@ -30,7 +30,7 @@ class Recording:
         self.diagnoser = Diagnoser(export)
         self._columns: dict[str, Values] = {}
 
-    @property
+    @cached_property
     def launches(self) -> "Launches":
         return Launches(self, list(range(len(self.export.launches))))
 
@@ -122,11 +122,14 @@ class Launches:
         """As COUNTERS says that it combines: a number, a text or None."""
         if not self.positions:
             return None
-        values, combine = self.each(name), COUNTERS[name].combine
-        if len(self) == 1 or combine == "sum":
-            value = values[0] if len(self) == 1 else values.sum()
-        elif combine == "leading":
+        combine = COUNTERS[name].combine
+        if combine == "leading" and len(self) > 1:
             return self.leading.counter(name)
+        values = self.each(name)
+        if len(self) == 1:
+            value = values[0]
+        elif combine == "sum":
+            value = values.sum()
         else:
             weights = self.each("duration_ns")
             usable = ~np.isnan(values) & (weights > 0)

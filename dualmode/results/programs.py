@@ -19,7 +19,7 @@ class Program:
     name: str
     recording: Recording
 
-    @cached_property
+    @property
     def launches(self) -> Launches:
         return self.recording.launches
 

@@ -80,11 +80,12 @@ def test_a_clock_explains_no_more_than_its_share(explain):
 
 
 @pytest.mark.parametrize("counter", [READ, "dram__bytes_op_read.sum"])  # the second is RTX 50's
-@pytest.mark.parametrize(("read", "left"), [(30_000_000, []), (1_500_000, ["?"])])
-def test_ncu_flushes_a_warm_cache_which_costs_no_more_than_its_reads(explain, counter, read, left):
-    causes, _ = explain(measurement(8.0, cache="warm"), ncu=[(15_000, {counter: read})])
-    assert causes["ncu"][:2] == ["ncu-overhead", "cache-flush"]
-    assert [cause for cause in causes["ncu"] if cause == "?"] == left
+@pytest.mark.parametrize(
+    ("read", "left", "notes"), [(30_000_000, [], []), (1_500_000, ["one-launch", "?"], [("times-disagree", "warning")])]
+)
+def test_ncu_flushes_a_warm_cache_which_costs_no_more_than_its_reads(explain, counter, read, left, notes):
+    found = explain(measurement(8.0, cache="warm"), ncu=[(15_000, {counter: read})])
+    assert found == ({"ncu": ["ncu-overhead", "cache-flush", *left]}, notes)
 
 
 @pytest.mark.parametrize("counter", [WRITTEN, "dram__bytes_op_write.sum"])

@@ -66,9 +66,8 @@ def _join(union: Export, page: Export) -> Export | None:
         return None
     launches = page.launches.set_axis(rows).reindex(union.launches.index)
     metrics = page.metrics.set_axis(rows).reindex(union.launches.index)
-    filled = {name: union.launches[name].where(union.launches[name].notna(), launches[name]) for name in launches}
-    for size in ("grid", "block"):  # a launch that the page lacks has NaN there
-        filled[size] = filled[size].astype(object).where(filled[size].notna(), None)
+    kept = union.launches.notna() | launches.isna()  # a launch that the page lacks is all NaN there
+    filled = {name: union.launches[name].where(kept[name], launches[name]) for name in launches}
     filled["ranges"] = filled["ranges"].where(
         filled["ranges"].map(bool) | launches["ranges"].isna(), launches["ranges"]
     )

@@ -72,4 +72,4 @@ def _kernel_name(node: Any) -> str | None:
         symbol = call(cu.cuFuncGetName, params.func) if int(params.func) else call(cu.cuKernelGetName, params.kern)
     except RuntimeError:
         return None
-    return "".join(demangle(symbol.decode(errors="replace")))  # a plain str, which a record can store
+    return str(demangle(symbol.decode(errors="replace")))  # a plain str, which a record can store

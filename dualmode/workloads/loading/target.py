@@ -48,7 +48,7 @@ def describe(target: str, on_stand_in: Callable[[str], None] | None = None) -> l
     """
     if target in built_in_names():
         found = load_workload(target)
-        return [_with_source(found, target, Path(found.function.__code__.co_filename))]
+        return [_with_source(found, target, source_hash(Path(found.function.__code__.co_filename)))]
     path, name = _split(target)
     with tempfile.NamedTemporaryFile(suffix=".json") as answer:
         command = [*python_module("dualmode.workloads.loading.describer"), str(path), name, answer.name]
@@ -72,12 +72,12 @@ def describe_here(path: Path, name: str, before: Iterable[str]) -> list[Workload
     """`before` are the modules that were loaded without the file."""
     found = _workloads_in(path, name)
     files = (getattr(sys.modules[key], "__dict__", {}).get("__file__") for key in sys.modules.keys() - set(before))
-    loaded = [Path(file) for file in files if isinstance(file, str) and is_users_file(file)]
-    return [_with_source(workload, f"{path}:{key}", path, loaded) for key, workload in found.items()]
+    digest = source_hash(path, [Path(file) for file in files if isinstance(file, str) and is_users_file(file)])
+    return [_with_source(workload, f"{path}:{key}", digest) for key, workload in found.items()]
 
 
-def _with_source(found: Workload, target: str, file: Path, loaded: Iterable[Path] = ()) -> WorkloadInfo:
-    return msgspec.structs.replace(found.info, target=target, source_hash=source_hash(file, loaded))
+def _with_source(found: Workload, target: str, digest: str) -> WorkloadInfo:
+    return msgspec.structs.replace(found.info, target=target, source_hash=digest)
 
 
 def load_workload(target: str) -> Workload:
