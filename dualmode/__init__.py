@@ -7,19 +7,21 @@ from dualmode.errors import DualmodeError, MachineError, MeasurementError, Skip,
 from dualmode.version import __version__
 
 if TYPE_CHECKING:
-    from dualmode.api import bench, load, profile
+    from dualmode.api.stored import load, profile
+    from dualmode.api.timing import bench, do_bench
     from dualmode.gpu.compile import load_cu
     from dualmode.report.results import Results
     from dualmode.workloads.case import Case
     from dualmode.workloads.definition import Shorthand, workload
     from dualmode.workloads.fill import fill
 
-__all__ = ["Case", "Results", "Shorthand", "__version__", "bench", "fill", "load", "load_cu", "profile", "workload"]
-__all__ += ["DualmodeError", "MachineError", "MeasurementError", "Skip", "UsageError"]
+__all__ = ["Case", "Results", "Shorthand", "__version__", "bench", "do_bench", "fill", "load", "load_cu", "profile"]
+__all__ += ["DualmodeError", "MachineError", "MeasurementError", "Skip", "UsageError", "workload"]
 
 # Each name is imported on first use, so that `dualmode --help` does not wait for NumPy and pandas.
 _HOMES = {
-    **dict.fromkeys(("bench", "load", "profile"), "api"),
+    **dict.fromkeys(("bench", "do_bench"), "api.timing"),
+    **dict.fromkeys(("load", "profile"), "api.stored"),
     **dict.fromkeys(("Shorthand", "workload"), "workloads.definition"),
     "Case": "workloads.case",
     "Results": "report.results",

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times the nine reference cases with dualmode and its peers, against the kernel durations that nsys records.
+"""Times kernels and everyday PyTorch code with dualmode and its peers, against the durations that nsys records.
 
-Needs a GPU, nsys, and the packages torch, triton and cuda-bench. Prints a Markdown table; -o keeps the figures.
+Needs a GPU, nsys, and the packages torch, triton and cuda-bench. Prints Markdown tables; -o keeps the figures.
 """
 
 import argparse
@@ -11,19 +11,19 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from bisect import bisect_left
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from accuracy_methods import CASES, LAUNCHES
+from accuracy_tables import LAUNCHES, Figures, cases, remarks, summary
 
 from dualmode.exports.tools import find_tool
 from dualmode.runs.settings import ProfileSettings
 
-PROCESSES = 5
-PEERS = ("do_bench_cudagraph", "nvbench", "do_bench", "cupyx")
-TIMEOUT_S = 120
-Figures = dict[str, dict[str, float]]
+PROCESSES = 3
+PEERS = ("dm.do_bench", "evict and CUPTI", "do_bench_cudagraph", "nvbench", "do_bench", "cupyx")
+TIMEOUT_S = 180
 
 
 def run(method: str, out: Path, *prefix: str | Path) -> None:
@@ -32,22 +32,25 @@ def run(method: str, out: Path, *prefix: str | Path) -> None:
 
 
 def reference(scratch: Path) -> Figures:
-    """A launch's duration is the sum of its kernels'. Each pass gives a median, and the reference is their median."""
+    """A launch's duration is the sum of its kernels', copies' and memsets'. The reference is the median of the passes'
+    medians.
+    """
     nsys = find_tool("nsys", ProfileSettings()).path
     options = ("--trace=cuda,nvtx", "--sample=none", "--cpuctxsw=none", "--export=sqlite")
     run("nsys", scratch / "unused", nsys, "profile", *options, "-o", scratch / "trace")
-    passes: dict[str, list[float]] = {name: [] for name in CASES}
+    passes: dict[str, list[float]] = {}
     with closing(sqlite3.connect(scratch / "trace.sqlite")) as database:
+        tables = (f"SELECT start, end FROM CUPTI_ACTIVITY_KIND_{kind}" for kind in ("KERNEL", "MEMCPY", "MEMSET"))
+        operations = database.execute(f"{' UNION ALL '.join(tables)} ORDER BY start").fetchall()
         ranges = "SELECT coalesce(text, value), start, end FROM NVTX_EVENTS LEFT JOIN StringIds ON textId = id"
-        kernels = "SELECT end - start FROM CUPTI_ACTIVITY_KIND_KERNEL WHERE start BETWEEN ? AND ? ORDER BY start"
-        for name, start, end in database.execute(ranges).fetchall():
-            if name in passes:
-                durations = [row[0] for row in database.execute(kernels, (start, end))]
-                each, rest = divmod(len(durations), LAUNCHES)
-                if rest or not each:
-                    sys.exit(f"nsys recorded {len(durations)} kernels for {LAUNCHES} launches of {name}.")
-                launches = [sum(durations[i : i + each]) for i in range(0, len(durations), each)]
-                passes[name].append(statistics.median(launches) / 1000)
+        for name, start, end in database.execute(f"{ranges} WHERE domainId = 0 AND end ORDER BY start").fetchall():
+            inside = operations[bisect_left(operations, (start,)) : bisect_left(operations, (end,))]
+            durations = [last - first for first, last in inside]
+            each, rest = divmod(len(durations), LAUNCHES)
+            if rest or not each:
+                sys.exit(f"nsys recorded {len(durations)} operations for {LAUNCHES} launches of {name}.")
+            launches = [sum(durations[i : i + each]) for i in range(0, len(durations), each)]
+            passes.setdefault(name, []).append(statistics.median(launches) / 1000)
     return {name: {"time_us": statistics.median(p), "low_us": min(p), "high_us": max(p)} for name, p in passes.items()}
 
 
@@ -72,57 +75,30 @@ def both_regimes(scratch: Path) -> list[dict[str, Any]]:
     return [{column: row.get(column) for column in columns} for row in json.loads(done.stdout)]
 
 
-def mean_error_pct(figures: Figures, truth: Figures) -> float:
-    return 100 * statistics.fmean(abs(figures[name]["time_us"] / truth[name]["time_us"] - 1) for name in CASES)
-
-
-def table(results: dict[str, Any]) -> str:
-    truth, processes = results["nsys"], results["dualmode"]
-    middle = {
-        name: {key: statistics.median(p[name][key] for p in processes) for key in ("time_us", "wall_s")}
-        for name in CASES
-    }
-    rows = [["method", *CASES, "mean error", "wall time"], ["---"] + ["--:"] * (len(CASES) + 2)]
-    rows.append(["nsys", *(f"{truth[name]['time_us']:.4g}" for name in CASES), "", ""])
-    for method, figures in {"dualmode": middle, **{p: results[p] for p in PEERS if p in results}}.items():
-        wall_ms = 1000 * statistics.median(figures[name]["wall_s"] for name in CASES)
-        times = [f"{figures[name]['time_us']:.4g}" for name in CASES]
-        rows.append([method, *times, f"{mean_error_pct(figures, truth):.1f}%", f"{wall_ms:.0f} ms"])
-    errors = [f"{middle[name]['time_us'] / truth[name]['time_us'] - 1:+.1%}" for name in CASES]
-    series = [[process[name]["time_us"] for process in processes] for name in CASES]
-    worst = max(mean_error_pct(process, truth) for process in processes)
-    rows.append(["dualmode against nsys", *errors, "", ""])
-    rows.append([f"range of {len(processes)} processes", *(f"{max(s) / min(s) - 1:.1%}" for s in series), "", ""])
-    lines = ["| " + " | ".join(row) + " |" for row in rows]
-    return "\n".join([*lines, "", f"The worst process's mean error is {worst:.1f}%."])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, help="a JSON file for every figure")
     parser.add_argument("--peers", default=",".join(PEERS), help="a comma list, or an empty text for none")
     parser.add_argument("--processes", type=int, default=PROCESSES)
-    parser.add_argument("--show", type=Path, help="print the table of an earlier JSON file, and measure nothing")
+    parser.add_argument("--show", type=Path, help="print the tables of an earlier JSON file, and measure nothing")
     options = parser.parse_args()
     if options.show:
         results = json.loads(options.show.read_text())
     else:
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)
-            results = {"nsys": reference(scratch)}
+            results = {"nsys": reference(scratch), "peers": {}}
             results["dualmode"] = [measure("dualmode", scratch) for _ in range(options.processes)]
-            print(table(results), file=sys.stderr)
             for peer in filter(None, options.peers.split(",")):
                 try:
-                    results[peer] = measure(peer, scratch)
+                    results["peers"][peer] = measure(peer, scratch)
                 except (subprocess.SubprocessError, KeyError, TypeError) as error:
                     print(f"{peer} failed, and is left out: {error!r}", file=sys.stderr)
             results["regimes"] = both_regimes(scratch)
+            results["gpu"] = results["regimes"][0]["gpu"]
         if options.output:
             options.output.write_text(json.dumps(results, indent=1) + "\n")
-    print(table(results))
-    for row in results["regimes"]:
-        print("fp16 GEMM 8192:", row)
+    print(summary(results), cases(results), remarks(results), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from tests.scripted.gpu import launch
 
 @pytest.fixture(autouse=True)
 def scripted_gpu(monkeypatch):
-    for module in ("api", "workloads.fill"):
+    for module in ("api.timing", "workloads.fill"):
         monkeypatch.setattr(f"dualmode.{module}.open_gpu", scripted.open_gpu)
 
 

@@ -88,7 +88,8 @@ class Checker:
         return same_shape and not self._arrays.difference(first, second, tolerance, floor).wrong
 
     def _expect(self, data: ReplayData) -> Expected:
-        return expected_results(self._arrays, self._case, self._operands, self._replayer.load(data, 0))
+        with self._replayer.loaded(data) as arrays:
+            return expected_results(self._arrays, self._case, self._operands, arrays)
 
     def _check_written(self, variant: TimedVariant, outcome: CheckResult) -> None:
         """With no reference: an element is unwritten if it holds each poison in turn."""

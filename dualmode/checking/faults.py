@@ -1,6 +1,7 @@
 """The ways in which a result can be wrong, each as a note with its evidence and next step."""
 
 from dualmode.gpu.protocol import Mismatch
+from dualmode.runs.callers import Caller
 from dualmode.runs.records import Note
 from dualmode.text.phrases import format_count
 from dualmode.text.units import format_time
@@ -15,12 +16,12 @@ class WrongResultError(Exception):
         self.error = error
 
 
-def unseen_stream(unseen_us: float) -> WrongResultError:
+def unseen_stream(unseen_us: float, caller: Caller) -> WrongResultError:
     return WrongResultError(
         "unseen-stream",
         f"about {format_time(unseen_us)} of each call runs on a stream that the timer does not see.",
         "Launch on the current stream, or make the other stream wait for it and join it again with events. "
-        "--timer sync sees every stream, at the price of including the host's time.",
+        f"{caller.option('timer', 'sync')} sees every stream, at the price of including the host's time.",
     )
 
 
@@ -42,7 +43,7 @@ def unwritten(name: str, count: int, elements: int) -> WrongResultError:
     return WrongResultError(
         "output-unwritten",
         f"{name} {extent}.",
-        "Check the grid size and the bounds, and that the callable uses the arrays it is passed: they are copies. "
+        "Check the grid size and the bounds, and that the callable writes to the arrays it is passed. "
         "For a buffer that is only partly filled, pass a view of that part, or list it in inputs= and updates=.",
     )
 

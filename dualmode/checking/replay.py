@@ -1,15 +1,14 @@
 """Running a timed block once more, on chosen data and poisoned outputs, and finding what it wrote."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from dualmode.checking import faults
 from dualmode.checking.reference import device_values
 from dualmode.gpu.protocol import Array, Block, Gpu
 from dualmode.runs.methods import TIMERS
-from dualmode.workloads.buffers.operands import Operands
-from dualmode.workloads.buffers.rotating_call import RotatingCall
+from dualmode.workloads.buffers.rotating_call import RotatingCall, Rotation
 from dualmode.workloads.case import Case
 
 NAN_BYTE = 0xFF  # NaN in every floating type
@@ -36,15 +35,10 @@ class ReplayData:
 
 
 class Replayer:
-    def __init__(
-        self,
-        gpu: Gpu,
-        case: Case,
-        operands: Operands,
-        sets: Sequence[Sequence[Array]],
-        variants: Iterable[TimedVariant],
-    ) -> None:
+    def __init__(self, gpu: Gpu, case: Case, rotation: Rotation, variants: Collection[TimedVariant]) -> None:
+        operands, sets = rotation.operands, rotation.sets
         self._gpu, self._arrays, self._case, self._operands, self._sets = gpu, gpu.arrays, case, operands, sets
+        self._windowed, self._variants = rotation.windowed, variants
         self._overwritten = {
             i
             for variant in variants
@@ -60,14 +54,23 @@ class Replayer:
             self._arrays.assign(self._sets[copy][i], self._operands.arrays[i], scale, i == data.reverse)
         return self._sets[copy]
 
+    @contextmanager
+    def loaded(self, data: ReplayData) -> Iterator[Sequence[Array]]:
+        """The first copy, also in the place of the held arrays, since the reference may use those too."""
+        with ExitStack() as stack:
+            arrays = self.load(data, 0)
+            for variant in self._variants:
+                stack.enter_context(variant.call.binding.to(0))
+            yield arrays
+
     def run(self, variant: TimedVariant, data: ReplayData) -> list[int]:
         """Gives the copies to look at, with the last launch's: a callable's own buffer keeps only that result."""
         launches, count = variant.block.launches, len(self._sets)
-        if TIMERS[variant.block.timer].replays:
-            copies = sorted({0, count - 1, variant.call.last})
-        else:
+        if not TIMERS[variant.block.timer].replays:
             variant.call.cursor.position = 0
-            copies = sorted({0, min(count, launches) - 1, (launches - 1) % count})
+        copies = sorted({0, min(count, launches) - 1, (launches - 1) % count})
+        if self._windowed:
+            copies = [copy for copy in copies if copy in (0, count - 1)]
         for copy in copies:
             for array in self.poisonable(variant, copy):
                 self._arrays.poison(array, data.poison)

@@ -33,7 +33,7 @@ def command(
     ncu: NcuPath = None,
     nsys: NsysPath = None,
 ) -> None:
-    """Build report.csv, kernels.csv and report.html from runs or Nsight exports. Needs no GPU."""
+    """Build the CSV files and report.html from runs or Nsight exports. Needs no GPU."""
     from dualmode.cli.output import show
     from dualmode.cli.report_folder import report_folder
     from dualmode.report.files import write_report

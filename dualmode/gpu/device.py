@@ -21,6 +21,7 @@ from dualmode.gpu.driver import CudaError, call, cu, read_device
 from dualmode.gpu.nvml import Nvml
 from dualmode.gpu.timers.clock import spinning_clock_mhz
 from dualmode.gpu.timers.events import Timers
+from dualmode.gpu.timers.evictor import Evictor
 from dualmode.gpu.timers.spare_context import SpareContext
 from dualmode.runs.names import NVTX_DOMAIN
 from dualmode.runs.records import Machine
@@ -37,10 +38,12 @@ class CudaGpu:
         self._driver = {"driver": version} if (version := nvml.driver_version()) else {}
         self._driver["cuda"] = "{}.{}".format(*cuda_version)
         self._kernels = load_cu("timers/timing.cu")
+        evictor = Evictor(self._kernels.dualmode_evict, device)
         with self._stream:
-            timers = Timers(self._stream, self._kernels)
-        self.arrays = CudaArrays(device.sm_count)
+            timers = Timers(self._stream, self._kernels, evictor)
+        self.arrays = CudaArrays(index, device.sm_count)
         self.record, self.time, self.unseen_us = timers.record, timers.time, timers.unseen_us
+        self.trace, self.evict, self.evicting = timers.trace, evictor.evict, timers.evicting
         self.monitor = nvml.monitor
         self.switch_context = SpareContext(index).visit
 

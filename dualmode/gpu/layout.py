@@ -1,10 +1,17 @@
 """Where arrays lie in memory, and which of them share it."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dualmode.dtypes import DType
+
+Span = tuple[int, int]
+"""The first address, and the one after the last."""
+
+_PAGE = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -21,9 +28,8 @@ class Layout:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
-    def span(self) -> tuple[int, int]:
-        """The first address that the array touches, and the one after its last."""
+    @cached_property
+    def span(self) -> Span:
         if not self.size:
             return self.address, self.address
         reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
@@ -59,6 +65,26 @@ def overlapping_groups(layouts: Sequence[Layout]) -> list[MemoryGroup]:
         else:
             groups.append(MemoryGroup(start, end, (index,)))
     return groups
+
+
+def distinct_bytes(layouts: Sequence[Layout]) -> int:
+    """Views of one buffer count as no more than the stretch that they cover together."""
+    groups = overlapping_groups(layouts)
+    return sum(min(group.end - group.start, sum(layouts[i].nbytes for i in group.members)) for group in groups)
+
+
+def holds_any(span: Span, addresses: Sequence[int]) -> bool:
+    """`addresses` are sorted."""
+    return bisect_left(addresses, span[0]) < bisect_left(addresses, span[1])
+
+
+def copy_offsets(pitch: int, copies: int, whole: int, alignment: int) -> list[int]:
+    """Where `copies` lie in a pool of `whole` true ones, each `pitch` bytes long. Windows prefer whole pages."""
+    if whole >= copies:
+        return [copy * pitch for copy in range(copies)]
+    last = (whole - 1) * pitch
+    unit = _PAGE if last >= _PAGE * copies else alignment
+    return [copy * last // (copies - 1) // unit * unit for copy in range(copies - 1)] + [last]
 
 
 def device_index(values: Iterable[object]) -> int | None:

@@ -1,12 +1,12 @@
 """The seam between deciding and doing: all that `timing`, `checking`, `profiling` and `workloads` may ask of a GPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from dualmode.dtypes import DType
-from dualmode.gpu.layout import Layout
+from dualmode.gpu.layout import Layout, Span
 from dualmode.runs.records import Device, Machine, Telemetry
 from dualmode.runs.settings import Fill, Timer
 
@@ -20,6 +20,14 @@ ALIGNMENT = 512
 
 class TimerRefusedError(Exception):
     """This timer cannot time this callable; the message says why. Another timer may."""
+
+
+class TraceUnavailableError(Exception):
+    """There is no trace, for this cause. Timing can go on."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(cause)
+        self.advice = advice
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,23 @@ class Mismatch:
     reference_there: float | None = None
 
 
+@dataclass(frozen=True)
+class Handle:
+    """An array that a callable holds. `contents` is a plain array on the memory that it has now.
+
+    `repoint` gives the held object another array's memory. It is None where the library has no way to do that.
+    """
+
+    contents: Array
+    repoint: Callable[[Array], None] | None = None
+
+
+class SavedBytes(Protocol):
+    def update(self) -> None: ...
+
+    def restore(self) -> None: ...
+
+
 class Arrays(Protocol):
     """Device arrays of any library. Whatever makes an array makes it in the library of its model."""
 
@@ -46,14 +71,28 @@ class Arrays(Protocol):
         """None for anything but a device array."""
 
     def tied(self, arrays: Sequence[Array]) -> list[bool]:
-        """Which arrays cannot be replaced by copies, because autograd's history refers to them."""
+        """Which arrays cannot be replaced by other objects, because autograd's history refers to them."""
+
+    def hold(self, value: object) -> Handle | None:
+        """None for anything but strided memory on this GPU. Unlike `layout`, it takes subclasses of a tensor."""
+
+    def flat_buffers(self, arrays: Sequence[Array]) -> list[Array]:
+        """The allocations that several of `arrays` fill together, as a recurrent layer's weights do."""
+
+    def checksums(self, spans: Sequence[Span]) -> list[int]: ...
+
+    def save(self, spans: Sequence[Span]) -> Sequence[SavedBytes]: ...
 
     def random(self, shape: tuple[int, ...], dtype: DType, fill: Fill, seed: int, library: str) -> Array: ...
 
     def refill(self, array: Array, fill: Fill, seed: int) -> None: ...
 
-    def replicate(self, arrays: Sequence[Array], copies: int) -> "Replicas":
-        """Copies that keep each array's values, strides and alignment, and its overlap with the others."""
+    def replicate(self, arrays: Sequence[Array], copies: int, windows: Mapping[int, int] | None = None) -> "Replicas":
+        """Copies that keep each array's values, strides and alignment, and its overlap with the others.
+
+        An array whose index is in `windows` gets only that many whole copies, end to end. Its first and last copy are
+        true ones, and the others are windows between them, which hold its values in other positions.
+        """
 
     def promote(self, array: Array) -> Array:
         """A copy in the next higher precision."""
@@ -85,11 +124,23 @@ class Replicas(Protocol):
         """Gives every copy of those arrays the values that the originals have now."""
 
 
+@dataclass(frozen=True)
+class Contents:
+    """What a graph holds. The last two are None where the driver cannot tell.
+
+    `kernels` has a name for each kernel node. `addresses` are sorted, and hold every word that a node is given, so
+    also those that are no address.
+    """
+
+    operations: int
+    kernels: tuple[str, ...] | None = None
+    addresses: tuple[int, ...] | None = None
+
+
 class Block(Protocol):
     """Launches that are timed together, between one pair of events.
 
-    `operations` (in the whole block) and `kernels` (distinct names, in order) are known only for a graph of up
-    to INSPECTED_LAUNCHES launches.
+    Only a graph of up to INSPECTED_LAUNCHES launches has `contents`.
     """
 
     @property
@@ -97,9 +148,9 @@ class Block(Protocol):
     @property
     def launches(self) -> int: ...
     @property
-    def operations(self) -> int | None: ...
+    def contents(self) -> Contents | None: ...
     @property
-    def kernels(self) -> tuple[str, ...]: ...
+    def evicts(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -108,6 +159,31 @@ class Timing:
 
     elapsed_us: float
     start_s: float
+    clock_mhz: float | None
+
+
+class Operation(NamedTuple):
+    """A kernel as it was launched, or a copy or memset, which has only a name."""
+
+    name: str
+    grid: tuple[int, int, int] | None = None
+    block: tuple[int, int, int] | None = None
+    registers: int | None = None
+    shared_bytes: int | None = None
+
+
+class Activity(NamedTuple):
+    start: float
+    end: float
+    operation: Operation
+    in_graph: bool = False
+
+
+@dataclass(frozen=True)
+class TracedRun:
+    """One run of a block. Its activities are in the order of their starts, and their times in microseconds."""
+
+    activities: Sequence[Activity]
     clock_mhz: float | None
 
 
@@ -145,6 +221,15 @@ class Gpu(Protocol):
 
     def time(self, blocks: Sequence[Block]) -> list[Timing]:
         """Runs the blocks back to back and waits for them."""
+
+    def trace(self, blocks: Sequence[Block]) -> list[TracedRun]:
+        """As `time`, but it tells what ran. Raises TraceUnavailableError."""
+
+    def evict(self) -> None:
+        """Pushes everything out of the L2 cache."""
+
+    def evicting(self, block: Block) -> Block:
+        """The same block, with `evict` before each run of it and outside its events."""
 
     def unseen_us(self, launch: Enqueue, launches: int, timer: Timer) -> float | None:
         """GPU time that those calls spend on streams which `timer` would miss; None where that cannot be told."""

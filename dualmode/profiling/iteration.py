@@ -1,14 +1,20 @@
 """Profile mode inside the worker: a case, warmed up, then exactly one iteration of each variant."""
 
+import dataclasses
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
-from dualmode.gpu.protocol import Gpu
+from dualmode.gpu.protocol import Gpu, TimerRefusedError
+from dualmode.runs.callers import COMMAND
+from dualmode.runs.methods import TIMERS
 from dualmode.runs.names import range_name
 from dualmode.runs.records import CacheState, CaseSpec, Note, ProfiledCase, Status
 from dualmode.runs.settings import BenchSettings
+from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands, build_case, work_of
-from dualmode.workloads.buffers.rotating_call import RotatingCall
-from dualmode.workloads.buffers.rotation import plan_for
+from dualmode.workloads.buffers.planning import Planner, Usage
+from dualmode.workloads.buffers.rotating_call import RotatingCall, Rotation
+from dualmode.workloads.buffers.rotation import EVICTED, WARM, RotationPlan
 from dualmode.workloads.case import Case, Function
 from dualmode.workloads.failure import failure_note
 
@@ -22,8 +28,9 @@ def profile_case(
     settings: BenchSettings,
     copies: int | None = None,
     variants: Collection[str] | None = None,
+    evicted: bool = False,
 ) -> ProfiledCase:
-    """`copies` repeats benchmark mode's rotation, so that the iteration meets the cache that the timed ones met."""
+    """`copies` and `evicted` repeat benchmark mode's rotation, so that the iteration meets the timed ones' cache."""
     try:
         case, operands, _ = build_case(gpu, build, settings)
     except (Exception, SystemExit) as error:
@@ -33,11 +40,12 @@ def profile_case(
     ranges: dict[str, str] = {}
     ended: list[tuple[Status, Note]] = []
     cache: CacheState | None = None
-    for variant, function in case.variants.items():
+    timed = RotationPlan(copies, copies, "cold", evicts=evicted) if copies else None
+    for variant in case.variants:
         if (variants is None or variant in variants) and not gpu.fault():
             try:
                 with gpu.activate():
-                    cache = _iterate(gpu, function, operands, settings, copies, range_name(spec, variant))
+                    cache = _iterate(gpu, case, variant, operands, settings, timed, range_name(spec, variant))
                 ranges[variant] = range_name(spec, variant)
             except (Exception, SystemExit) as error:
                 status, note = failure_note(error, gpu)
@@ -55,32 +63,61 @@ def profile_case(
 
 
 def _iterate(
-    gpu: Gpu, function: Function, operands: Operands, settings: BenchSettings, copies: int | None, name: str
+    gpu: Gpu,
+    case: Case,
+    variant: str,
+    operands: Operands,
+    settings: BenchSettings,
+    timed: RotationPlan | None,
+    name: str,
 ) -> CacheState | None:
     """The warm-up ends with a whole round, so the profiled launch gets the copy that was used longest ago."""
-    cache = None
-    if copies is None:
-        launch_us, returned_bytes = _try(gpu, function, operands)
-        plan = plan_for(gpu, operands, settings.cache, launch_us, [returned_bytes])
-        copies, cache = plan.copies, plan.cache
-    call = RotatingCall(function, operands, gpu.arrays.replicate(operands.arrays, copies))
-    launches = _WARMUP_LAUNCHES if settings.warmup is None else settings.warmup
-    for _ in range(max(1, -(-launches // copies))):
-        call.go_round()
-    with gpu.profiled(name):
-        call()
-    return cache
+    function = case.variants[variant]
+    holdings = Holdings(gpu, dataclasses.replace(case, run={variant: function}), operands)
+    with holdings.protecting():
+        # A graph shows which held arrays are used. Only a capture that benchmark mode has survived is repeated.
+        capture = timed is not None and (settings.timer == "auto" or TIMERS[settings.timer].replays)
+        usage = _try(gpu, variant, function, operands, holdings, capture)
+        holdings.restore()
+        planner = Planner(gpu, operands, holdings, {variant: usage})
+        if settings.cache == "warm":
+            plan = WARM
+        elif timed:
+            plan = dataclasses.replace(planner.plan(exactly=timed.copies), evicts=timed.evicts)
+        else:
+            plan = EVICTED if holdings.of[variant].arrays else planner.plan()
+        call = RotatingCall(function, planner.rotation(plan), holdings.of[variant])
+        launches = _WARMUP_LAUNCHES if settings.warmup is None else settings.warmup
+        for _ in range(max(1, -(-launches // plan.copies))):
+            call.go_round()
+        if plan.evicts:
+            gpu.evict()
+            if plan.copies > 1:
+                call()  # brings the code back, as a block's first launch does
+        with gpu.profiled(name):
+            call()
+    return None if timed else plan.cache
 
 
-def _try(gpu: Gpu, function: Function, operands: Operands) -> tuple[float, int]:
-    """A call's microseconds, roughly and from several since one alone is mostly overhead; and its result's bytes."""
-    call = RotatingCall(function, operands, gpu.arrays.replicate(operands.arrays, 1))
-    call()
-    gpu.synchronize()
+def _try(gpu: Gpu, variant: str, function: Function, operands: Operands, holdings: Holdings, capture: bool) -> Usage:
+    """A call's time is rough here, and from several since one alone is mostly overhead."""
+    scratch = Rotation(gpu.arrays, operands)
+
+    def plain_call() -> None:
+        function(*operands.arguments(scratch.sets[0]))
+        gpu.synchronize()
+
+    holdings.first_two_calls(variant, plain_call)
+    held = holdings.of[variant]
+    call, addresses = RotatingCall(function, scratch, held), None
     began = gpu.now()
     for _ in range(_WARMUP_LAUNCHES):
         call()
     host_s = gpu.now() - began
     gpu.synchronize()
     launch_us = max(1.0, host_s * 1e5, (gpu.now() - began - host_s) * 1e6) / _WARMUP_LAUNCHES
-    return launch_us, sum(layout.nbytes for leaf in call.returned[0] if (layout := gpu.arrays.layout(leaf)))
+    returned_bytes = sum(layout.nbytes for leaf in call.returned[0] if (layout := gpu.arrays.layout(leaf)))
+    if capture and held.arrays and not held.growth:
+        with suppress(TimerRefusedError), gpu.record(call, 1, "graph") as block:
+            addresses = block.contents.addresses if block.contents else None
+    return Usage(launch_us, max(1, round(COMMAND.block_us / launch_us)), returned_bytes, addresses)

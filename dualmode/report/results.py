@@ -55,6 +55,12 @@ class Results:
 
         return kernel_frame(self._model)
 
+    def breakdown(self) -> "pd.DataFrame":
+        """breakdown.csv: a row for each kernel of each timed row, with its time in one launch."""
+        from dualmode.report.frames.breakdown import breakdown_frame
+
+        return breakdown_frame(self._model)
+
     def samples(self) -> "pd.DataFrame":
         """A row for each timed block. Its index is that of its row in `to_frame()`."""
         from dualmode.report.frames.cases import sample_frame
@@ -62,7 +68,7 @@ class Results:
         return sample_frame(self._model.rows, self.to_frame())
 
     def save_report(self, folder: str | os.PathLike[str]) -> Path:
-        """Writes report.csv, kernels.csv and report.html, and returns the last one's path."""
+        """Writes report.csv, kernels.csv, breakdown.csv and report.html, and returns the last one's path."""
         from dualmode.report.files import write_report
 
         return write_report(self._model, Path(folder).expanduser())

@@ -62,7 +62,10 @@ def cache_notes(proof: CacheProof | None) -> list[Note]:
     if proof is None or proof.cold is not False:
         return []
     if proof.certain:
-        advice = "The rest came from L2, so the time is partly warm. Pass every array that it reads as inputs=."
+        advice = (
+            "The rest came from L2, so the time is partly warm. "
+            "Memory that is reached by a stored address cannot rotate: take it from an array on every call."
+        )
         return [Note("cache-not-cold", str(proof), advice)]
     advice = "Either the kernel reads only part of its inputs (then declare bytes=), or the time is partly warm."
     return [Note("cache-not-cold", str(proof), advice, "info")]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from dualmode.results.row import Row
 from dualmode.results.speedups import live_speedups
+from dualmode.runs.callers import BENCH, COMMAND
 from dualmode.runs.folder import StoredRun
 from dualmode.runs.methods import TOOLS
 from dualmode.runs.records import CaseRecord, CaseSpec, Machine, Note, ProfiledCase, ProfileRecord, Purpose
@@ -56,7 +57,7 @@ def _gpu(profile: ProfileRecord, otherwise: Machine | None) -> str | None:
 
 
 def _timed_rows(run: StoredRun, record: CaseRecord) -> Iterator[Row]:
-    speedups = live_speedups(record, run.manifest.bench)
+    speedups = live_speedups(record, run.manifest.bench, COMMAND if run.path else BENCH)
     machine = record.machine or run.manifest.machine
     for m in record.measurements:
         speedup = speedups.get((m.variant, m.regime))

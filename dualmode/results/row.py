@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from dualmode.hardware.peaks import Roofline, roofline
 from dualmode.results.agreement import ProfilerTime, TimedLaunch, explain_times, time_notes
+from dualmode.results.breakdown import KernelShare, breakdown
 from dualmode.results.cache_proof import CacheProof, cache_notes, prove_cache
 from dualmode.results.speedups import Speedup
 from dualmode.runs.records import (
@@ -166,8 +167,22 @@ class Row:
         return roofline(self.machine.device, self.work, self.time.value, self.clock_mhz, self.cache)
 
     @cached_property
+    def breakdown(self) -> tuple[KernelShare, ...]:
+        return breakdown(self.timed.traced if self.timed else ())
+
+    @property
+    def kernel_time_us(self) -> float | None:
+        """The traced durations of one launch's kernels, copies and memsets, summed."""
+        return round(sum(share.time_us for share in self.breakdown), 4) if self.breakdown else None
+
+    @property
+    def operations(self) -> float:
+        """In one traced launch."""
+        return sum(share.launches for share in self.breakdown)
+
+    @cached_property
     def kernel_names(self) -> tuple[KernelName, ...]:
-        """The distinct names in launch order, as the timed graph gives them, or else a profiler."""
+        """The distinct names in launch order, as the timed block gives them, or else a profiler."""
         capture = self.captures.get("trace") or self.captures.get("counters")
         timed = self.measurement.kernels if self.measurement else ()
         return tuple(map(parse_name, dict.fromkeys(timed or (capture.launches.each("kernel") if capture else ()))))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from dualmode.runs.callers import COMMAND, Caller
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.records import CaseRecord, Measurement, Note, Samples
 from dualmode.runs.settings import BenchSettings, Regime
@@ -20,6 +21,7 @@ APART_ALLOWANCE = 0.02
 """Added for rows that were not interleaved: the card's temperature, and so its clock, moves from one to the next."""
 
 _FINEST_AIM = 0.25
+_OWN_DATA_CACHED = ("cache-not-cold", "cache-warm")
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,16 @@ class Speedup:
     notes: tuple[Note, ...] = ()
 
 
-def live_speedups(record: CaseRecord, settings: BenchSettings) -> dict[tuple[str, Regime], Speedup]:
+def live_speedups(
+    record: CaseRecord, settings: BenchSettings, caller: Caller = COMMAND
+) -> dict[tuple[str, Regime], Speedup]:
     """By variant and regime. The baseline has no entry, nor has a row that is not `ok` or whose baseline is not."""
     if not record.measurements:
         return {}
     name = settings.baseline or record.measurements[0].variant
     timed = [(m, m.samples) for m in record.measurements if m.status == "ok" and m.samples and m.samples.time_us]
     speedups = {
-        (other.variant, other.regime): _speedup(baseline, baseline_samples, other, other_samples, settings)
+        (other.variant, other.regime): _speedup(baseline, baseline_samples, other, other_samples, settings, caller)
         for baseline, baseline_samples in timed
         if baseline.variant == name
         for other, other_samples in timed
@@ -52,7 +56,7 @@ def live_speedups(record: CaseRecord, settings: BenchSettings) -> dict[tuple[str
 
 
 def _speedup(
-    baseline: Measurement, first: Samples, other: Measurement, second: Samples, settings: BenchSettings
+    baseline: Measurement, first: Samples, other: Measurement, second: Samples, settings: BenchSettings, caller: Caller
 ) -> Speedup:
     paired = baseline.interleaved and other.interleaved
     medians = median_interval(first.time_us), median_interval(second.time_us)
@@ -66,36 +70,46 @@ def _speedup(
             f"would set the other's clock. The speed-up's interval allows {APART_ALLOWANCE:.0%} for that."
         )
         notes.append(Note("measured-apart", evidence, level="info"))
-    if unlike := _unlike(baseline, other):
+    if unlike := _unlike(baseline, other, caller):
         return Speedup(baseline.variant, interval, "inconclusive", (*notes, unlike))
     result = verdict(interval, settings.threshold)
     if result == "inconclusive":
         precision = max(median.half_width for median in medians)
         allowance = 0.0 if paired else APART_ALLOWANCE
-        notes.append(_what_would_settle(baseline.variant, interval, allowance, second, precision, settings))
+        notes.append(_what_would_settle(baseline.variant, interval, allowance, second, precision, settings, caller))
     return Speedup(baseline.variant, interval, result, tuple(notes))
 
 
-def _unlike(baseline: Measurement, other: Measurement) -> Note | None:
+def _unlike(baseline: Measurement, other: Measurement, caller: Caller) -> Note | None:
     """A difference in method moves a time by more than most optimisations do, and no interval shows it."""
     if baseline.timer != other.timer:
         timer = [timer for timer in TIMERS if timer in (baseline.timer, other.timer)][-1]
         evidence = (
             f"{baseline.variant} was timed with the {baseline.timer} timer and this with the {other.timer} timer."
         )
-        return Note("inconclusive", evidence, f"Pass --timer {timer} to time both alike.")
-    if baseline.cache != other.cache:
+        return Note("inconclusive", evidence, f"Pass {caller.option('timer', timer)} to time both alike.")
+    # Of two rows that each keep some of their own data cached, one may keep more.
+    in_part = any(note.code in _OWN_DATA_CACHED for note in other.notes) and other.cache == "partial"
+    if baseline.cache != other.cache or in_part:
         evidence = f"The cache was {baseline.cache} for {baseline.variant} and {other.cache} for this."
-        return Note("inconclusive", evidence, "Pass --cache warm to time both alike.")
+        return Note("inconclusive", evidence, f"Pass {caller.option('cache', 'warm')} to time both alike.")
     return None
 
 
 def _what_would_settle(
-    baseline: str, interval: Interval, allowance: float, samples: Samples, precision: float, settings: BenchSettings
+    baseline: str,
+    interval: Interval,
+    allowance: float,
+    samples: Samples,
+    precision: float,
+    settings: BenchSettings,
+    caller: Caller,
 ) -> Note:
     if interval.low is None or interval.high is None:
         enough = 2 * MIN_SAMPLES * samples.launches_each
-        longer = f"--iterations {enough}" if settings.iterations else f"a longer --max-time, or --iterations {enough}"
+        longer = f"a longer {caller.option('max_time')}, or " * (not settings.iterations) + caller.option(
+            "iterations", enough
+        )
         evidence = f"An interval against {baseline} needs {MIN_SAMPLES} timed blocks of each."
         return Note("inconclusive", evidence, f"Pass {longer}.", "info")
     evidence = (
@@ -105,7 +119,7 @@ def _what_would_settle(
     if interval.low > 1 or interval.high < 1:
         evidence += f" It is {'faster' if interval.low > 1 else 'slower'}, but perhaps by less than that."
     holds_all = math.ceil((max(interval.high, 1 / interval.low) - 1) * 1000) / 10
-    wider = f"--threshold {holds_all:g}% would call it the same."
+    wider = f"{caller.option('threshold', holds_all / 100)} would call it the same."
 
     # More samples shrink only the part of the margin that is not the allowance, and do so by their square root.
     fixed = math.log1p(allowance) ** 2
@@ -116,11 +130,11 @@ def _what_would_settle(
     if not 0 < room < sampled:
         return Note("inconclusive", evidence, f"It is too near the edge for more samples to help: {wider}", "info")
     effort = 2 * sampled / room  # doubled, since the estimate will move too
-    more = f"--iterations {math.ceil(_round_up(samples.launches * effort))}"
+    more = caller.option("iterations", math.ceil(_round_up(samples.launches * effort)))
     if not settings.iterations:
         seconds = _round_up(effort * max(samples.at_s, default=0.0) + 1)
         finer = min(precision, settings.precision) / math.sqrt(effort)
-        more += f" (or --precision {float(f'{finer * 100:.1g}'):g}% with --max-time {seconds:g})"
+        more += f" (or {caller.option('precision', float(f'{finer:.1g}'))} with {caller.option('max_time', seconds)})"
     return Note("inconclusive", evidence, f"{more} should settle it; {wider}", "info")
 
 

@@ -37,7 +37,7 @@ from dualmode.runs.writing import encode, first_free, write_whole
 
 T = TypeVar("T")
 
-REPORT_FILES = ("report.csv", "kernels.csv", "report.html")
+REPORT_FILES = ("report.csv", "kernels.csv", "breakdown.csv", "report.html")
 
 _RESTORE = "Restore it from a copy."
 _DELETE_CASE = "Delete that file: the other cases then open, and --resume measures this one again."

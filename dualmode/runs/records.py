@@ -133,12 +133,26 @@ class Samples(Struct, frozen=True, kw_only=True):
         return [clock for clock in self.clock_mhz if clock]
 
 
+class TracedKernel(Struct, frozen=True, kw_only=True):
+    """One kernel on one grid, or a copy or memset. `launches` and `time_us` are its totals in one call."""
+
+    name: str
+    launches: float
+    time_us: float
+    grid: tuple[int, int, int] | None = None
+    block: tuple[int, int, int] | None = None
+    registers: int | None = None
+    shared_bytes: int | None = None
+
+
 class Measurement(Struct, frozen=True, kw_only=True):
     """One variant in one regime: one row of report.csv. Only a row whose status is `ok` has samples.
 
     Among the `interleaved` measurements of a case and regime, sample i of each comes from the same round.
     `settling` is a sustained test's warm-up, with `at_s` below zero. `kernels` and `operations` say what one
-    launch puts on the GPU, where a graph could tell. `info` is the case's own extra columns.
+    launch puts on the GPU, where a graph or the trace could tell. `traced` is from a replay of the timed block.
+    `alone_time_us` is set only where launches overlap each other. With `evicted`, the L2 was emptied before each
+    block. `info` is the case's own extra columns.
     """
 
     variant: str
@@ -147,11 +161,15 @@ class Measurement(Struct, frozen=True, kw_only=True):
     timer: Timer | None = None
     cache: CacheState | None = None
     copies: int | None = None
+    evicted: bool = False
     samples: Samples | None = None
     settling: Samples | None = None
     interleaved: bool = False
     warmup_launches: int | None = None
     host_launch_us: float | None = None
+    eager_time_us: float | None = None
+    alone_time_us: float | None = None
+    traced: tuple[TracedKernel, ...] = ()
     operations: int | None = None
     kernels: tuple[str, ...] = ()
     check: Check | None = None

@@ -16,13 +16,14 @@ Phase = Literal["starting", "waiting", "loading", "preparing", "resting", "leavi
 class Task(Struct, frozen=True, kw_only=True):
     """One case in one stage.
 
-    `variants` and `copies` come from the timed case, where there is one. `barred` has the variants that ended an
-    earlier worker, each with the note for its row. `retried` says that the case has had its second chance.
+    `variants`, `copies` and `evicted` come from the timed case, where there is one. `barred` has the variants that
+    ended an earlier worker, each with the note for its row. `retried` says that the case has had its second chance.
     """
 
     spec: CaseSpec
     variants: tuple[str, ...] | None = None
     copies: int | None = None
+    evicted: bool = False
     barred: dict[str, Note] = {}
     retried: bool = False
 

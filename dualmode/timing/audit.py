@@ -1,20 +1,17 @@
 """Whether a time can be trusted: a table of checks, each of which gives a note or nothing."""
 
-import math
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 from dualmode.hardware.peaks import roofline
 from dualmode.runs.methods import TIMERS
-from dualmode.runs.records import CacheState, Device, Note, Work
-from dualmode.runs.settings import BenchSettings, Regime, Timer
+from dualmode.runs.records import Note
 from dualmode.statistics import median_interval, outliers
 from dualmode.text.phrases import format_count
-from dualmode.text.units import format_bytes, format_time
-from dualmode.timing.loop import LoopResult
-from dualmode.workloads.buffers.rotation import MAX_COPIES, MAX_ROUND_US, RotationPlan
+from dualmode.text.units import format_time
+from dualmode.timing import cache_checks, trace_checks
+from dualmode.timing.evidence import TimingEvidence
 
 FLOOR_MATTERS_BELOW_US = 6.0
 
@@ -24,50 +21,6 @@ _CLOCK_HELD = 0.01
 _CLOCK_STEP_MHZ = 15
 _NEAR_FLOOR = 2.5
 _ABOVE_PEAK_PCT = 102  # the clock is a median, and a declared count of operations is rounded
-_GAP_US = 1.0
-_ROTATION_LIMITS = {
-    "memory": ("free memory", "Free some GPU memory."),
-    "count": (f"the cap of {MAX_COPIES:,} copies", "Arrays this small are usually cached in real use: --cache warm."),
-    "time": (f"the cap of {format_time(MAX_ROUND_US)} a round", "So slow a launch on so little data rarely minds."),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class TimingEvidence:
-    """All that is known of one row. `floor_us` is an empty kernel's time under the same timer, where it matters.
-
-    `tied` and `enclosed_bytes` stand for arrays that could not be rotated.
-    """
-
-    timed: LoopResult
-    regime: Regime
-    timer: Timer
-    plan: RotationPlan
-    work: Work
-    device: Device
-    settings: BenchSettings
-    host_us: float
-    floor_us: float | None = None
-    tied: bool = False
-    enclosed_bytes: int = 0
-    in_place: bool = False
-
-    @property
-    def time_us(self) -> float:
-        return statistics.median(self.timed.samples.time_us)
-
-    @property
-    def enclosed_matter(self) -> bool:
-        """Not if they are a small part of the data, or too large to stay in the cache."""
-        return self.work.input_bytes / 10 < self.enclosed_bytes < 2 * self.device.l2_bytes
-
-    @property
-    def cache(self) -> CacheState:
-        return "partial" if self.plan.cache == "cold" and (self.tied or self.enclosed_matter) else self.plan.cache
-
-    @property
-    def clocks(self) -> list[float]:
-        return self.timed.samples.clocks
 
 
 def audit(evidence: TimingEvidence) -> list[Note]:
@@ -81,9 +34,9 @@ def _clock_drift(e: TimingEvidence) -> Note | None:
     first, last = statistics.median(e.clocks[:third]), statistics.median(e.clocks[-third:])
     if abs(last / first - 1) <= _DRIFT:
         return None
-    advice = "Use --regime sustained for the settled figure, or --cooldown 1 for a rested card."
+    advice = f"{_rest(e)}, or use {e.caller.option('regime', 'sustained')} for the settled figure."
     if e.regime == "sustained":
-        advice = "The card was still heating: raise --warmup."
+        advice = f"The card was still heating: raise {e.caller.option('warmup')}."
     return Note("clock-drift", f"the SM clock went from {first:.0f} to {last:.0f} MHz during the timed loop.", advice)
 
 
@@ -95,14 +48,18 @@ def _throttled(e: TimingEvidence) -> Note | None:
         return None
     evidence = f"NVML reports {', '.join(reasons)}" + (f", and the SM clock was {clock:.0f} MHz." if clock else ".")
     if reasons != ("power-cap",):
-        return Note("throttled", evidence, "Check the card's cooling and power supply; --cooldown rests it.")
+        return Note("throttled", evidence, f"Check the card's cooling and power supply. {_rest(e)}.")
     if e.regime == "sustained":
         return Note("power-limited", evidence, "This is the speed under lasting load.", "info")
     # Tensor cores pull the measured clock down even on a rested card, and a burst brushes the cap without being slowed.
     set_clock = e.timed.telemetry.sm_clock_mhz
     if clock and top and set_clock and set_clock > _CAPPED * top and clock > (1 - _DRIFT) * max(e.clocks, default=0):
         return None
-    return Note("throttled", evidence, "Use --cooldown 1 for a rested card, or --regime sustained to include this.")
+    return Note("throttled", evidence, f"{_rest(e)}, or use {e.caller.option('regime', 'sustained')} to include this.")
+
+
+def _rest(e: TimingEvidence) -> str:
+    return "Let the card rest for a second first" if e.caller.keywords else "Use --cooldown 1 for a rested card"
 
 
 def _expected_clock(e: TimingEvidence) -> Note | None:
@@ -116,14 +73,15 @@ def _expected_clock(e: TimingEvidence) -> Note | None:
     if high > expected * (1 + _CLOCK_HELD):
         return Note("clock-not-held", evidence, f"It is not locked: nvidia-smi -lgc {expected:.0f} does that, as root.")
     lower = int(low * (1 - _CLOCK_HELD)) // _CLOCK_STEP_MHZ * _CLOCK_STEP_MHZ
-    return Note("clock-not-held", evidence, f"Lock it at {lower} MHz, or use --fill zeros, which draws less power.")
+    zeros = "arrays of zeros, which draw" if e.caller.keywords else "--fill zeros, which draws"
+    return Note("clock-not-held", evidence, f"Lock it at {lower} MHz, or use {zeros} less power.")
 
 
 def _unsettled(e: TimingEvidence) -> Note | None:
     if e.timed.settled:
         return None
     evidence = f"time or clock was still moving after {e.timed.warmup_launches:,} warm-up launches."
-    return Note("not-settled", evidence, "Raise --warmup.")
+    return Note("not-settled", evidence, f"Raise {e.caller.option('warmup')}.")
 
 
 def _shared_gpu(e: TimingEvidence) -> Note | None:
@@ -131,52 +89,6 @@ def _shared_gpu(e: TimingEvidence) -> Note | None:
         return None
     evidence = f"{format_count(others, 'other process', 'other processes')} had this GPU open."
     return Note("shared-gpu", evidence, "Any work of theirs is in this time. nvidia-smi lists them.")
-
-
-def _launch_gaps(e: TimingEvidence) -> Note | None:
-    if TIMERS[e.timer].includes_host:
-        evidence = f"the time includes the GPU's waits for the host, which spends {format_time(e.host_us)} in a call."
-        return Note(
-            "launch-gaps", evidence, "Take host reads out of the callable; `dualmode run` shows the kernels' own time."
-        )
-    if TIMERS[e.timer].gated and _GAP_US / e.time_us > 0.02:
-        evidence = f"gated launches leave gaps of about 1 µs, {_GAP_US / e.time_us:.0%} of this time for each kernel."
-        return Note("launch-gaps", evidence, "A callable that a CUDA graph can capture is timed without them.")
-    return None
-
-
-def _cache(e: TimingEvidence) -> Note | None:
-    l2, size = format_bytes(e.device.l2_bytes), format_bytes(e.work.input_bytes)
-    if e.settings.cache == "warm":
-        return None
-    if e.plan.limit:
-        limit, advice = _ROTATION_LIMITS[e.plan.limit]
-        evidence = (
-            f"{limit} allowed {e.plan.copies:,} of the {e.plan.wanted:,} copies that would push {size} of inputs "
-            f"out of the {l2} L2."
-        )
-        return Note("rotation-short", evidence, advice)
-    if e.tied:
-        evidence = f"tensors with autograd history cannot be copied, so they may stay in this GPU's {l2} L2."
-        return Note("cache-warm", evidence, "Pass detached tensors, or run the forward pass inside the callable.")
-    if e.plan.cache == "warm":
-        evidence = f"there are no arrays to rotate, so data that fits stays in this GPU's {l2} L2: a best case."
-        return Note("cache-warm", evidence, "Pass the arrays as arguments, or as inputs=, so that they can be rotated.")
-    if e.enclosed_matter:
-        evidence = (
-            f"the callable holds {format_bytes(e.enclosed_bytes)} of arrays itself, which may stay in the {l2} L2."
-        )
-        return Note("cache-warm", evidence, "Pass them as arguments too; for a module, use torch.func.functional_call.")
-    return None
-
-
-def _in_place(e: TimingEvidence) -> Note | None:
-    visits = math.ceil(e.timed.samples.launches_each / e.plan.copies)
-    if not e.in_place or visits == 1:
-        return None
-    evidence = f"inputs that change in place were restored only every {visits:,} launches on them."
-    advice = "If the speed depends on their values, as a sort's does, time it cold and in the burst regime."
-    return Note("in-place", evidence, advice)
 
 
 def _timer_floor(e: TimingEvidence) -> Note | None:
@@ -197,7 +109,8 @@ def _above_peak(e: TimingEvidence) -> Note | None:
 def _launch_bound(e: TimingEvidence) -> Note | None:
     if TIMERS[e.timer].includes_host or e.host_us <= 1.05 * e.time_us:
         return None
-    evidence = f"a call takes the host {format_time(e.host_us)}, so a Python loop would leave the GPU waiting."
+    loop = f" Such a loop takes {format_time(e.eager_us)} per call." if e.eager_us else ""
+    evidence = f"a call takes the host {format_time(e.host_us)}, so a Python loop would leave the GPU waiting.{loop}"
     return Note("launch-bound", evidence, "Use a CUDA graph, or fuse or batch the work.", "info")
 
 
@@ -211,10 +124,15 @@ def _cut_short(e: TimingEvidence) -> Note | None:
         evidence = (
             f"the time limit ended the loop after {samples.launches:,} of {goal.launches:,} launches ({reached})."
         )
-        return Note("time-limit", evidence, "Raise --max-time.", level)
+        return Note("time-limit", evidence, f"Raise {e.caller.option('max_time')}.", level)
     if imprecise:
         evidence = f"{format_count(len(samples.time_us), 'sample')} gave {reached}, not ±{e.settings.precision:.2%}."
-        return Note("imprecise", evidence, f"Raise {'--iterations' if e.settings.iterations else '--max-time'}.", level)
+        return Note(
+            "imprecise",
+            evidence,
+            f"Raise {e.caller.option('iterations' if e.settings.iterations else 'max_time')}.",
+            level,
+        )
     return None
 
 
@@ -235,9 +153,17 @@ _CHECKS: tuple[Callable[[TimingEvidence], Note | None], ...] = (
     _clock_drift,
     _throttled,
     _unsettled,
-    _launch_gaps,
-    _cache,
-    _in_place,
+    trace_checks.unavailable,
+    trace_checks.mismatch,
+    trace_checks.other_program,
+    trace_checks.work_changes,
+    trace_checks.launches_overlap,
+    trace_checks.launch_gaps,
+    trace_checks.kernels_overlap,
+    cache_checks.cache,
+    cache_checks.windows,
+    cache_checks.in_place,
+    cache_checks.state_changed,
     _timer_floor,
     _cut_short,
     _outliers,

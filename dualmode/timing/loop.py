@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dualmode.gpu.protocol import Block, Gpu, Timing
+from dualmode.runs.callers import Caller
 from dualmode.runs.records import Samples, Telemetry
 from dualmode.runs.settings import BenchSettings
 from dualmode.timing.pacing import Pacer
-from dualmode.timing.stopping import LONGEST_SETTLING_S, Goal, goal_for, has_settled, rounds_wanted
+from dualmode.timing.stopping import LONGEST_SETTLING_S, SUSTAINED_LAUNCHES, Goal, goal_for, has_settled, rounds_wanted
 
 _WARMUP_S = 0.003
 _SUSTAINED_SAMPLE_S = 0.1
@@ -35,6 +36,7 @@ class LoopResult:
     warmup_launches: int
     telemetry: Telemetry
     goal: Goal
+    block_launches: int
     settling: Samples | None = None
     settled: bool = True
 
@@ -96,10 +98,11 @@ def _joined(timings: Sequence[Timing]) -> Timing:
     return Timing(sum(timing.elapsed_us for timing in timings), timings[0].start_s, clock_mhz)
 
 
-def burst(gpu: Gpu, variants: Sequence[VariantBlock], settings: BenchSettings, reset: Reset) -> list[LoopResult]:
+def burst(
+    gpu: Gpu, variants: Sequence[VariantBlock], settings: BenchSettings, reset: Reset, pacer: Pacer, caller: Caller
+) -> list[LoopResult]:
     """Interleaves the variants, the first of which is the baseline."""
-    sampled, goal = _Rounds(gpu, variants, reset, settings.seed), goal_for(settings, "burst")
-    pacer = Pacer(gpu)
+    sampled, goal = _Rounds(gpu, variants, reset, settings.seed), goal_for(settings, "burst", caller.burst_launches)
 
     def run_paced(wanted: int) -> int:
         rounds = pacer.allow(sampled.round_s, wanted)
@@ -118,7 +121,8 @@ def burst(gpu: Gpu, variants: Sequence[VariantBlock], settings: BenchSettings, r
         sampled.restart()
         while wanted := sampled.rounds_within(goal):
             run_paced(wanted)
-    return [LoopResult(s, warmup_rounds * s.launches_each, monitor.telemetry(), goal) for s in sampled.series()]
+    telemetry = monitor.telemetry()
+    return [LoopResult(s, warmup_rounds * s.launches_each, telemetry, goal, s.launches_each) for s in sampled.series()]
 
 
 def sustained(gpu: Gpu, variant: VariantBlock, settings: BenchSettings, reset: Reset) -> LoopResult:
@@ -128,7 +132,10 @@ def sustained(gpu: Gpu, variant: VariantBlock, settings: BenchSettings, reset: R
     would be one of the steps rather than the throughput.
     """
     blocks = min(_MOST_BLOCKS, math.ceil(_SUSTAINED_SAMPLE_S / variant.block_s))
-    sampled, goal = _Rounds(gpu, [variant], reset, settings.seed, blocks), goal_for(settings, "sustained")
+    sampled, goal = (
+        _Rounds(gpu, [variant], reset, settings.seed, blocks),
+        goal_for(settings, "sustained", SUSTAINED_LAUNCHES),
+    )
     while True:
         sampled.run(1)
         (so_far,) = sampled.series()
@@ -141,4 +148,6 @@ def sustained(gpu: Gpu, variant: VariantBlock, settings: BenchSettings, reset: R
         sampled.restart()
         while sampled.rounds_within(goal):
             sampled.run(1)
-    return LoopResult(sampled.series()[0], so_far.launches, monitor.telemetry(), goal, settling, settled)
+    return LoopResult(
+        sampled.series()[0], so_far.launches, monitor.telemetry(), goal, variant.block.launches, settling, settled
+    )

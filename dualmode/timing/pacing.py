@@ -1,5 +1,6 @@
 """The state that a burst test starts from and stays in: the clock up, and the power below its limit."""
 
+import math
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
@@ -25,7 +26,7 @@ def wake(gpu: Gpu) -> float | None:
     which is then the mark for later ones.
     """
     known = _ceilings.get(gpu)
-    mark = known or gpu.device.max_sm_clock_mhz or float("inf")
+    mark = min(known or math.inf, gpu.device.max_sm_clock_mhz or math.inf)  # a single reading may be too high
     began = rose = gpu.now()
     best = step = 0.0
     while (clock := gpu.idle_clock_mhz()) is not None:
@@ -58,6 +59,14 @@ class Pacer:
             self._refill()
         return max(1, min(wanted, int(self._credit_s / round_s)))
 
+    def afford(self, seconds: float) -> None:
+        """Rests just long enough for that much load, and counts it as spent."""
+        self._refill()
+        self._gpu.rest(max(0.0, min(seconds * self._weight, BURST_S) - self._credit_s) * REST_RATIO)
+        self._refill()
+        self._credit_s -= seconds * self._weight
+        self._idle_since += seconds
+
     def spent(self, timings: Sequence[Timing]) -> None:
         """Once the clock has sagged under this load, it is heavy for good."""
         clocks = [timing.clock_mhz or 0 for timing in timings]
@@ -69,5 +78,5 @@ class Pacer:
 
     def _refill(self) -> None:
         now = self._gpu.now()
-        self._credit_s = min(BURST_S, self._credit_s + (now - self._idle_since) / REST_RATIO)
+        self._credit_s = min(BURST_S, self._credit_s + max(0.0, now - self._idle_since) / REST_RATIO)
         self._idle_since = now

@@ -1,24 +1,21 @@
 """A callable's first launches: they compile it, show what it changes, and find its timer and the size of its blocks."""
 
-import math
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dualmode.checking import faults
-from dualmode.gpu.protocol import INSPECTED_LAUNCHES, Array, Gpu
+from dualmode.gpu.protocol import INSPECTED_LAUNCHES, Array, Block, Contents, Gpu
+from dualmode.runs.callers import Caller
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.settings import Timer
+from dualmode.timing.same_program import difference, eager_kernels
+from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands, leaves
 from dualmode.workloads.buffers.rotating_call import RotatingCall
 from dualmode.workloads.case import Function
 
-BLOCK_US = 2000
-"""An event pair costs about 4 µs, which is 0.2% of this."""
-
-_SHORTEST_US = 500
-_GRAPH_OPERATIONS = 1500  # each costs the host microseconds to capture and instantiate
-_GATED_US = 1800  # the queue behind a gate holds about 1,000 operations, and each takes 2 µs or more
 _PILOT_US = 1000
 _UNSEEN_US = 8  # a probe's own noise is a few microseconds
 _UNSEEN_SHARE = 0.02
@@ -43,56 +40,91 @@ class FirstCalls:
 
 
 @dataclass(frozen=True)
+class Captured:
+    """What an attempt to capture it showed. That holds under the other timers too.
+
+    `addresses` and `unused` are as in `Usage`. `other_program` says how the graph differs from `eager_kernels`.
+    """
+
+    addresses: tuple[int, ...] | None = None
+    unused: frozenset[int] = frozenset()
+    eager_kernels: Counter[str] | None = None
+    other_program: str | None = None
+
+
+@dataclass(frozen=True)
 class Estimate:
+    first: FirstCalls
+    captured: Captured
     launch_us: float
     operations: int | None
     kernels: tuple[str, ...]
 
 
-def first_calls(gpu: Gpu, function: Function, operands: Operands, scratch: Sequence[Array]) -> FirstCalls:
+def first_calls(
+    gpu: Gpu, name: str, function: Function, operands: Operands, holdings: Holdings, scratch: Sequence[Array]
+) -> FirstCalls:
     """`scratch` is a copy of the operands' arrays."""
-    arguments = operands.arguments(scratch)
-    first = function(*arguments)
-    gpu.synchronize()
-    changed = tuple(i for i in operands.read_only if not gpu.arrays.same(scratch[i], operands.arrays[i]))
+    arguments, results = operands.arguments(scratch), []
+    host_s: list[float] = []
+    walls_s = []
 
-    began = gpu.now()
-    second = function(*arguments)
-    host_s = [gpu.now() - began]
-    gpu.synchronize()
-    wall_us = max(1.0, (gpu.now() - began) * 1e6)
+    def call() -> None:
+        began = gpu.now()
+        results.append(function(*arguments))
+        host_s.append(gpu.now() - began)
+        gpu.synchronize()
+        walls_s.append(gpu.now() - began)
+        if len(results) == 1:
+            changed.extend(i for i in operands.read_only if not gpu.arrays.same(scratch[i], operands.arrays[i]))
+
+    changed: list[int] = []
+    holdings.first_two_calls(name, call)
+    wall_us = max(1.0, walls_s[1] * 1e6)
     launches = max(1, min(INSPECTED_LAUNCHES, int(_PILOT_US / wall_us)))
 
-    older = [layout for leaf in leaves((first, scratch)) if (layout := gpu.arrays.layout(leaf))]
-    returned = [layout for leaf in leaves(second) if (layout := gpu.arrays.layout(leaf))]
+    older = [layout for leaf in leaves((results[0], scratch)) if (layout := gpu.arrays.layout(leaf))]
+    returned = [layout for leaf in leaves(results[1]) if (layout := gpu.arrays.layout(leaf))]
     fresh = tuple(not any(layout.overlaps(other) for other in older) for layout in returned)
-    del first, second
+    results.clear()
     for _ in range(launches):
         began = gpu.now()
         function(*arguments)
         host_s.append(gpu.now() - began)
     gpu.synchronize()
     returned_bytes = sum(layout.nbytes for layout, is_fresh in zip(returned, fresh, strict=True) if is_fresh)
-    return FirstCalls(statistics.median_low(host_s) * 1e6, wall_us, launches, changed, returned_bytes, fresh)
+    host_us = statistics.median_low(host_s[1:]) * 1e6
+    return FirstCalls(host_us, wall_us, launches, tuple(changed), returned_bytes, fresh)
 
 
-def try_timer(gpu: Gpu, call: RotatingCall, first: FirstCalls, timer: Timer) -> Estimate:
+def try_timer(
+    gpu: Gpu, call: RotatingCall, first: FirstCalls, timer: Timer, earlier: Captured, caller: Caller
+) -> Estimate:
     """Raises TimerRefusedError where another timer might do, and WrongResultError where none should."""
     with gpu.record(call, first.launches, timer) as block:
         runs = 2 if first.wall_us < _PILOT_US else 1
         launch_us = gpu.time([block] * runs)[-1].elapsed_us / block.launches
-        operations = block.operations if block.operations is None else round(block.operations / block.launches)
-        estimate = Estimate(max(launch_us, _EMPTY_KERNEL_US), operations, block.kernels)
+    contents = block.contents
+    operations = round(contents.operations / block.launches) if contents else None
+    kernels = tuple(dict.fromkeys(contents.kernels or ())) if contents else ()
 
     # Not `first.launches`: one slow early call would make that 1, and one short kernel is lost in the probe's noise.
-    calls = max(1, int(min(INSPECTED_LAUNCHES, _PILOT_US / estimate.launch_us, _PROBE_US / first.wall_us)))
+    seen_us = max(launch_us, _EMPTY_KERNEL_US)
+    calls = max(1, int(min(INSPECTED_LAUNCHES, _PILOT_US / seen_us, _PROBE_US / first.wall_us)))
     # Another process's time slice looks like unseen work, but not three times running.
     probes = (_unseen_us(gpu, call, calls, timer, launch_us + first.host_us) for _ in range(3))
     if (unseen_us := _least_above(probes, _UNSEEN_US + _UNSEEN_SHARE * launch_us * calls)) is not None:
-        raise faults.unseen_stream(unseen_us / calls)
-    if block.operations == 0:
+        raise faults.unseen_stream(unseen_us / calls, caller)
+    captured = _captured(gpu, call, block, contents) if contents else earlier
+    if contents and not contents.operations and not captured.other_program:
         raise faults.no_gpu_work("its CUDA graph is empty")
-    return estimate
+    return Estimate(first, captured, seen_us, operations, kernels)
+
+
+def _captured(gpu: Gpu, call: RotatingCall, block: Block, contents: Contents) -> Captured:
+    eager = eager_kernels(gpu, call)
+    addresses = contents.addresses if contents.operations else None
+    return Captured(addresses, call.unused(gpu.arrays, addresses), eager, difference(block, eager))
 
 
 def _unseen_us(gpu: Gpu, call: RotatingCall, calls: int, timer: Timer, seen_us: float) -> float:
@@ -117,24 +149,3 @@ def _least_above(values: Iterable[float], limit: float) -> float | None:
             return None
         seen.append(value)
     return min(seen)
-
-
-def launches_per_block(timer: Timer, estimate: Estimate, host_us: float, copies: int, in_place: bool) -> int:
-    """A graph has its pointers built in, so it visits every copy equally often. The other timers carry on in turn.
-
-    A launch that works `in_place` gets each copy once, unless that would leave the block too short to time.
-    """
-    launches = _for_length(timer, estimate, host_us, copies)
-    return min(launches, copies) if in_place and copies * estimate.launch_us >= _SHORTEST_US else launches
-
-
-def copies_for_one_visit(estimate: Estimate) -> int:
-    return min(_GRAPH_OPERATIONS, math.ceil(2 * _SHORTEST_US / estimate.launch_us))
-
-
-def _for_length(timer: Timer, estimate: Estimate, host_us: float, copies: int) -> int:
-    by_host = TIMERS[timer].host_budget_us / max(host_us, 1.0)
-    if not TIMERS[timer].replays:
-        return max(1, int(min(_GATED_US / estimate.launch_us, by_host, 500)))
-    wanted = min(BLOCK_US / estimate.launch_us, by_host, _GRAPH_OPERATIONS / (estimate.operations or 1))
-    return copies * max(1, round(wanted / copies))

@@ -11,8 +11,8 @@ from dualmode.statistics import MIN_SAMPLES, median_interval, paired_speedup
 
 SAMPLES = 10
 LONGEST_SETTLING_S = 15.0
+SUSTAINED_LAUNCHES = 1001
 
-_LAUNCHES = {"burst": 200, "sustained": 1001}
 _LIMIT_S = {"burst": 1.0, "sustained": 5.0}
 _ENERGY_S = 1.2  # a dozen steps of NVML's energy counter
 _PATIENCE_S = 10.0
@@ -35,10 +35,10 @@ class Goal:
     patience_s: float
 
 
-def goal_for(settings: BenchSettings, regime: Regime) -> Goal:
+def goal_for(settings: BenchSettings, regime: Regime, launches: int) -> Goal:
     limit_s = settings.max_time_s or (math.inf if settings.iterations else _LIMIT_S[regime])
     return Goal(
-        launches=settings.iterations or _LAUNCHES[regime],
+        launches=settings.iterations or launches,
         precision=None if settings.iterations else settings.precision,
         threshold=settings.threshold,
         shortest_s=_ENERGY_S if regime == "sustained" else 0.0,

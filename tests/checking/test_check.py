@@ -156,12 +156,12 @@ def test_a_buffer_that_variants_share_and_return_is_poisoned_and_given_back(meas
     out = np.zeros(4096, "float32")
 
     def filling(part):
-        return lambda x: launch(us, lambda: put(out, 2 * x[part], part)) or out
+        return lambda x: launch(us, lambda out=out: put(out, 2 * x[part], part)) or out
 
     run = {"whole": filling(slice(None)), "tenth": filling(slice(400))}
     rows = measure(lambda: dm.Case(run, (dm.fill(4096),), reference=lambda x: 2 * x), timer=timer)
     assert [row.status for row in rows] == ["ok", "wrong"]
-    assert np.abs(out).max() <= 2
+    assert not out.any()
 
 
 def test_an_argument_that_already_holds_the_answer_does_not_pass_for_one(measure):

@@ -160,3 +160,29 @@ def test_the_first_wrong_element_is_the_first_in_the_results_memory(side):
     got[7, 11], got[8, 2] = 3, 2
     found = side.arrays.difference(side.put(got).T, side.put(np.ones((30, 50)), "float64"), 1e-4, 0)
     assert found == Mismatch(1500, 2, 0, 0, 1.0, (11, 7), 3.0, 1.0)
+
+
+def test_a_checksum_follows_every_byte_of_its_span_and_saved_bytes_come_back(side):
+    base = side.put(np.arange(70_000) % 251, "uint8")
+    start = side.arrays.layout(base).address
+    spans = [(start + 3, start + 9), (start + 11, start + 69_990)]
+    before, saved = side.arrays.checksums(spans), side.arrays.save(spans)
+    for position, changed in {2: [0, 0], 3: [1, 0], 9: [0, 0], 11: [0, 1], 500: [0, 1], 69_989: [0, 1]}.items():
+        base[position] += 1
+        assert [int(now != then) for now, then in zip(side.arrays.checksums(spans), before, strict=True)] == changed
+        for each in saved:
+            each.restore()
+        assert side.arrays.checksums(spans) == before
+
+
+def test_a_held_array_is_itself_and_nothing_else_is_held(side):
+    array = side.random((4, 6))[1:]
+    assert side.arrays.layout(side.arrays.hold(array).contents) == side.arrays.layout(array)
+    assert [side.arrays.hold(value) for value in (1.0, [array], None)] == [None] * 3
+
+
+def test_windows_lie_between_two_true_copies(side):
+    table = side.put(np.arange(4096))
+    copies = [side.get(only) for (only,) in side.arrays.replicate([table], 5, {0: 2}).sets]
+    assert [np.array_equal(copy, side.get(table)) for copy in copies] == [True, False, False, False, True]
+    assert [copy[0] for copy in copies] == [0, 1024, 2048, 3072, 0]

@@ -73,7 +73,12 @@ def test_changing_a_frame_changes_nothing_else(results):
 
 def test_a_run_in_memory_saves_a_report(results, tmp_path):
     page = results(record(spec(n=1))).save_report(str(tmp_path / "new" / "folder"))
-    assert sorted(path.name for path in page.parent.iterdir()) == ["kernels.csv", "report.csv", "report.html"]
+    assert sorted(path.name for path in page.parent.iterdir()) == [
+        "breakdown.csv",
+        "kernels.csv",
+        "report.csv",
+        "report.html",
+    ]
 
 
 def test_a_notebook_gets_names_as_text(tmp_path):

@@ -1,10 +1,12 @@
 """The protocol's arrays, on NumPy."""
 
+import zlib
+
 import numpy as np
 
 from dualmode.dtypes import find_dtype
-from dualmode.gpu.layout import Layout, overlapping_groups
-from dualmode.gpu.protocol import ALIGNMENT, Mismatch
+from dualmode.gpu.layout import Layout, copy_offsets, overlapping_groups
+from dualmode.gpu.protocol import ALIGNMENT, Handle, Mismatch
 
 PROMOTED = {"float16": "float32", "float32": "float64", "int8": "int64"}
 
@@ -18,32 +20,43 @@ def bits(array):
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(-1, array.itemsize)
 
 
-def pool_for(group, copies):
-    """A row for each copy, which lies at the original's offset from ALIGNMENT."""
-    size = group.end - group.start
-    pitch = (size // ALIGNMENT + 1) * ALIGNMENT
-    memory = np.empty(copies * pitch + ALIGNMENT, np.uint8)
+def pool_for(group, whole):
+    """Its rows are whole copies, each at the original's offset from ALIGNMENT."""
+    pitch = ((group.end - group.start) // ALIGNMENT + 1) * ALIGNMENT
+    memory = np.zeros(whole * pitch + ALIGNMENT, np.uint8)
     skew = (group.start - memory.ctypes.data) % ALIGNMENT
-    return memory[skew : skew + copies * pitch].reshape(copies, pitch)[:, :size]
+    return memory[skew : skew + whole * pitch].reshape(whole, pitch)
 
 
 class Replicas:
-    def __init__(self, arrays, layouts, copies):
+    def __init__(self, arrays, layouts, copies, windows):
         self.originals = arrays
         self.groups = overlapping_groups(layouts)
-        self.pools = [pool_for(group, copies) for group in self.groups]
+        self.pools = [pool_for(group, min(windows.get(i, copies) for i in group.members)) for group in self.groups]
         self.sets = [[None] * len(arrays) for _ in range(copies)]
         for group, pool in zip(self.groups, self.pools, strict=True):
             for i in group.members:
                 offset, model = layouts[i].address - group.start, arrays[i]
-                for copy in range(copies):
-                    self.sets[copy][i] = np.ndarray(model.shape, model.dtype, pool[copy], offset, model.strides)
+                for copy, origin in enumerate(copy_offsets(pool.shape[1], copies, len(pool), ALIGNMENT)):
+                    self.sets[copy][i] = np.ndarray(model.shape, model.dtype, pool, origin + offset, model.strides)
         self.restore(range(len(arrays)))
 
     def restore(self, indices):
         for group, pool in zip(self.groups, self.pools, strict=True):
             if set(indices) & set(group.members):
-                pool[:] = bytes_at(group.start, group.end - group.start)
+                pool[:, : group.end - group.start] = bytes_at(group.start, group.end - group.start)
+
+
+class SavedBytes:
+    def __init__(self, start, end):
+        self.memory = bytes_at(start, end - start)
+        self.update()
+
+    def update(self):
+        self.values = self.memory.copy()
+
+    def restore(self):
+        self.memory[:] = self.values
 
 
 class NumpyArrays:
@@ -54,6 +67,18 @@ class NumpyArrays:
 
     def tied(self, arrays):
         return [False] * len(arrays)
+
+    def hold(self, value):
+        return Handle(value) if isinstance(value, np.ndarray) else None
+
+    def flat_buffers(self, arrays):
+        return []
+
+    def checksums(self, spans):
+        return [zlib.crc32(bytes_at(start, end - start)) for start, end in spans]
+
+    def save(self, spans):
+        return [SavedBytes(*span) for span in spans]
 
     def random(self, shape, dtype, fill, seed, library):
         array = np.empty(shape, dtype.name)
@@ -67,8 +92,8 @@ class NumpyArrays:
             values = np.rint(np.clip(values * (32 if fill == "normal" else 127), -127, 127))
         array[...] = np.abs(values) if array.dtype.kind == "u" else values
 
-    def replicate(self, arrays, copies):
-        return Replicas(arrays, [self.layout(array) for array in arrays], copies)
+    def replicate(self, arrays, copies, windows=None):
+        return Replicas(arrays, [self.layout(array) for array in arrays], copies, windows or {})
 
     def promote(self, array):
         return array.astype(PROMOTED.get(array.dtype.name, array.dtype))

@@ -2,7 +2,8 @@
 
 A workload for it calls `launch(us, effect)` where a real one launches a kernel. As on a GPU, a launch under capture
 does not run: its effect runs at each replay. Array code outside `launch` is run again at each replay instead, so that a
-simple workload need not wrap it.
+simple workload need not wrap it. A real launch is given addresses, so an effect must bind the arrays that its callable
+holds when it is launched.
 """
 
 import functools
@@ -10,10 +11,10 @@ import os
 import random
 import socket
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dualmode.errors import MachineError
-from dualmode.gpu.protocol import TimerRefusedError, Timing
+from dualmode.gpu.protocol import Activity, Contents, Operation, TimerRefusedError, Timing, TracedRun
 from dualmode.runs.records import Device, Machine, Telemetry
 from tests.scripted.arrays import NumpyArrays
 
@@ -23,9 +24,18 @@ GATED_GAP_US = 1.0
 _active = []
 
 
-def launch(us, effect=None, *, name="kernel", unseen=False):
-    """`us` is the kernel's duration at the full clock, or a function of the GPU. `unseen` is another stream."""
-    _active[-1].submit(Kernel(us, effect, name, unseen))
+def launch(us, effect=None, *, name="kernel", unseen=False, reads=None, grid=1, early_us=0.0):
+    """`us` is the kernel's duration at the full clock, or a function of the GPU. `unseen` is another stream.
+
+    `reads` are the arrays that it is given, each with the microseconds that a cache miss adds, and perhaps the bytes
+    that it touches. It starts `early_us` before the kernel in front of it ends, if that one does so too.
+    """
+    reads = None if reads is None else [(a.ctypes.data, us, *(size or [a.nbytes])) for a, us, *size in reads]
+    _active[-1].submit(Kernel(us, effect, name, unseen, reads, grid, early_us))
+
+
+def capturing():
+    return _active[-1].captured is not None
 
 
 def refuse(*timers):
@@ -46,6 +56,9 @@ class Kernel:
     effect: object
     name: str
     unseen: bool
+    reads: list | None = None
+    grid: int = 1
+    early_us: float = 0.0
 
 
 @dataclass
@@ -54,14 +67,15 @@ class Block:
     launches: int
     launch: object
     captured: list = field(default_factory=list)
+    evicts: bool = False
 
     @property
-    def operations(self):
-        return len(self.captured) if self.timer == "graph" else None
-
-    @property
-    def kernels(self):
-        return tuple(dict.fromkeys(kernel.name for kernel in self.captured))
+    def contents(self):
+        if self.timer != "graph":
+            return None
+        known = all(kernel.reads is not None for kernel in self.captured)
+        addresses = tuple(sorted(read[0] for kernel in self.captured for read in kernel.reads)) if known else None
+        return Contents(len(self.captured), tuple(kernel.name for kernel in self.captured), addresses)
 
 
 class ScriptedGpu:
@@ -74,6 +88,7 @@ class ScriptedGpu:
         self.time_s, self.load, self.ranges, self.timed = 0.0, [], [], []
         self.timer, self.captured, self.spoilt, self.launched = None, None, None, 0
         self.unseen_total_us = self.stale_us = 0.0
+        self.cached, self.activities, self.chained = {}, None, False
         self.random = random.Random(index)
 
     @property
@@ -102,9 +117,29 @@ class ScriptedGpu:
             if kernel.effect:
                 kernel.effect()
             us = kernel.us(self) if callable(kernel.us) else kernel.us
-            us += self.stale_us
+            us += self.stale_us + sum(self._miss_us(*read) for read in kernel.reads or ())
+            us *= 1980 / self.clock(self)
             self.launched += 1
-            self.time_s += (us * 1980 / self.clock(self) + (GATED_GAP_US if self.timer == "gated" else 0)) / 1e6
+            self.time_s += (GATED_GAP_US * (self.timer == "gated") - kernel.early_us * self.chained) / 1e6
+            self.chained = bool(kernel.early_us)
+            if self.activities is not None and kernel.name != "dualmode_empty":
+                operation = Operation(kernel.name, (kernel.grid, 1, 1), (128, 1, 1), 32, 0)
+                self.activities.append(Activity(self.time_s * 1e6, self.time_s * 1e6 + us, operation))
+            self.time_s += us / 1e6
+
+    def _miss_us(self, address, us, size):
+        """The L2 keeps what was read last."""
+        hit = self.cached.pop(address, None) is not None
+        self.cached[address] = size
+        while sum(self.cached.values()) > L2_BYTES:
+            del self.cached[next(iter(self.cached))]
+        return 0 if hit else us
+
+    def evict(self):
+        self.cached.clear()
+
+    def evicting(self, block):
+        return replace(block, evicts=True)
 
     def busy_s(self, window_s):
         since = self.time_s - window_s
@@ -138,19 +173,34 @@ class ScriptedGpu:
     def time(self, blocks):
         timings = []
         for block in blocks:
-            start, clock = self.time_s, self.clock(self)
-            with self._calling(block.timer, None):
-                if any(kernel.effect for kernel in block.captured):
-                    for kernel in block.captured:
-                        self.submit(kernel)
-                else:
-                    for _ in range(block.launches):
-                        block.launch()
-            self.load.append((start, self.time_s))
+            timings.append(self._run(block))
             self.timed.append(block)
-            elapsed_us = (self.time_s - start) * 1e6 * self.random.gauss(1, self.noise)
-            timings.append(Timing(max(elapsed_us, 0.5), start, clock))
         return timings
+
+    def trace(self, blocks):
+        runs = []
+        try:
+            for block in blocks:
+                self.activities = []
+                runs.append(TracedRun(self.activities, self._run(block).clock_mhz))
+        finally:
+            self.activities = None
+        return runs
+
+    def _run(self, block):
+        if block.evicts:
+            self.evict()
+        start, clock, self.chained = self.time_s, self.clock(self), False
+        with self._calling(block.timer, None):
+            if any(kernel.effect or kernel.reads is not None for kernel in block.captured):
+                for kernel in block.captured:
+                    self.submit(kernel)
+            else:
+                for _ in range(block.launches):
+                    block.launch()
+        self.load.append((start, self.time_s))
+        elapsed_us = (self.time_s - start) * 1e6 * self.random.gauss(1, self.noise)
+        return Timing(max(elapsed_us, 0.5), start, clock)
 
     def unseen_us(self, launch, launches, timer):
         before = self.unseen_total_us
@@ -163,7 +213,7 @@ class ScriptedGpu:
         self.stale_us = 0.0
 
     def launch_empty(self):
-        self.submit(Kernel(FLOOR_US, None, "empty", False))
+        self.submit(Kernel(FLOOR_US, None, "dualmode_empty", False))
 
     def idle_clock_mhz(self):
         self.time_s += 0.0005

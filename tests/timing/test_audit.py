@@ -73,18 +73,3 @@ def test_a_rate_above_the_peak_is_doubted(measure):
     assert codes(measure(lambda: doubling_case(flops=0.99 * peak_flops_in_100_us), Hopper())[0]) == []
     (row,) = measure(lambda: doubling_case(flops=2 * peak_flops_in_100_us), Hopper())
     assert "200% of the card's compute peak" in note(row, "above-peak")
-
-
-def test_weights_in_a_closure_make_the_cache_partial(measure):
-    def build():
-        weights = dm.fill(4096)
-        return doubling_case(lambda x, out: weights.size and doubler()(x, out))
-
-    (row,) = measure(build)
-    assert row.cache == "partial"
-    assert "holds 16.4 kB" in note(row, "cache-warm")
-
-
-def test_a_gather_is_rotated_by_the_bytes_that_it_declares(measure):
-    assert measure(lambda: doubling_case(n=1 << 16))[0].copies == 2
-    assert measure(lambda: doubling_case(n=1 << 16, bytes=4096))[0].copies == 32

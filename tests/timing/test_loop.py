@@ -136,9 +136,9 @@ def test_gated_variants_do_not_start_on_the_copies_that_another_has_just_read(me
 
     def run(x, out):
         visits.append(x.ctypes.data)
-        doubler(100)(x, out)
+        doubler(25)(x, out)
 
-    (row, _) = measure(lambda: doubling_case({"a": run, "b": run}, n=256), timer="gated")
-    timed = visits[2 * row.copies + 200 : 2 * row.copies + 400]
-    assert row.samples.launches_each < row.copies
+    (row, _) = measure(lambda: doubling_case({"a": run, "b": run}, n=1024), timer="gated")
+    timed = visits[2 * row.copies + 200 : 2 * row.copies + 600]
+    assert row.samples.launches_each % row.copies
     assert all(len(set(timed[i : i + row.copies])) == row.copies for i in range(len(timed) - row.copies))

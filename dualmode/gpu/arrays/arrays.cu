@@ -228,3 +228,22 @@ extern "C" __global__ void dualmode_sample(View result, View reference, i64 inde
   totals->result_there = load(result, index);
   totals->reference_there = load(reference, index);
 }
+
+struct Span {
+  u64 start, end;
+};
+
+// One number for each span, which changes if any of its bytes does. blockIdx.x is the span.
+extern "C" __global__ void dualmode_checksum(const Span* spans, u64* sums) {
+  const Span span = spans[blockIdx.x];
+  const u64 first = min((span.start + 15) / 16 * 16, span.end), last = max(span.end / 16 * 16, first);
+  const u64 thread = blockIdx.y * (u64)blockDim.x + threadIdx.x, threads = gridDim.y * (u64)blockDim.x;
+  u64 sum = 0;
+  for (u64 at = first + 16 * thread; at < last; at += 16 * threads) {
+    const ulonglong2 words = AS(ulonglong2, at);
+    sum += mix(words.x + mix(words.y + at));
+  }
+  for (u64 at = span.start + thread; at < first; at += threads) sum += mix(AS(unsigned char, at) + (at << 8));
+  for (u64 at = last + thread; at < span.end; at += threads) sum += mix(AS(unsigned char, at) + (at << 8));
+  add_up(&sums[blockIdx.x], sum);
+}

@@ -2,8 +2,10 @@
 
 import importlib
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import cupy
@@ -11,8 +13,10 @@ import numpy as np
 
 from dualmode.dtypes import DType, find_dtype
 from dualmode.errors import MachineError
-from dualmode.gpu.layout import Layout
-from dualmode.gpu.protocol import Array
+from dualmode.gpu.layout import Layout, Span
+from dualmode.gpu.protocol import Array, Handle
+
+_FILLED = 0.9
 
 
 def active_torch() -> Any:
@@ -44,8 +48,10 @@ class CupyLibrary:
             return cupy.empty(shape, importlib.import_module("ml_dtypes").bfloat16)
         return cupy.empty(shape, dtype.name)
 
-    def view(self, pool: Array, offset: int, model: Array, layout: Layout) -> Array:
-        return cupy.ndarray(layout.shape, model.dtype, pool.data + offset, layout.strides)
+    def views(self, pool: Array, origins: Sequence[int], copied: Span, model: Array) -> list[Array]:
+        """Copies of `model`. The memory in `copied` has been copied to each of the `origins` in `pool`."""
+        start = pool.data + (model.data.ptr - copied[0])
+        return [cupy.ndarray(model.shape, model.dtype, start + origin, model.strides) for origin in origins]
 
 
 class TorchLibrary:
@@ -61,12 +67,25 @@ class TorchLibrary:
             raise MachineError("fill() was asked for a PyTorch tensor, but PyTorch is not installed.") from error
         return torch.empty(shape, dtype=getattr(torch, dtype.name), device=f"cuda:{cupy.cuda.Device().id}")
 
-    def view(self, pool: Array, offset: int, model: Array, layout: Layout) -> Array:
-        """On a storage of its own: autograd and torch.compile treat tensors of one storage as aliases."""
-        start, end = layout.span
-        storage = pool.untyped_storage()[offset : offset + end - start]
-        view = model.new_empty(0).set_(storage, 0, model.shape, model.stride())
-        return view.requires_grad_() if model.requires_grad else view
+    def views(self, pool: Array, origins: Sequence[int], copied: Span, model: Array) -> list[Array]:
+        """Each on a storage of its own: autograd and torch.compile treat tensors of one storage as aliases.
+
+        Where the model's whole storage was copied, they lie in theirs as it does, since cuDNN's RNNs look at that.
+        """
+        start, end = _storage_span(model)
+        offset = model.storage_offset()
+        if start < copied[0] or end > copied[1]:
+            (start, end), offset = self.layout(model).span, 0
+        memory, shape, strides = pool.untyped_storage(), model.shape, model.stride()
+        with sys.modules["torch"].inference_mode(model.is_inference()):
+            storages = (memory[at : at + end - start] for at in (origin + start - copied[0] for origin in origins))
+            views = [model.new_empty(0).set_(storage, offset, shape, strides) for storage in storages]
+            return [view.requires_grad_() for view in views] if model.requires_grad else views
+
+
+def _storage_span(tensor: Array) -> Span:
+    storage = tensor.untyped_storage()
+    return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
 
 
 Library = CupyLibrary | TorchLibrary
@@ -83,6 +102,34 @@ def library_of(value: object) -> Library | None:
         return None
     special = tensor.is_quantized or tensor.is_nested or tensor.is_conj() or tensor.is_neg()
     return LIBRARIES["torch"] if tensor.layout == torch.strided and not special else None
+
+
+def hold(value: Any, device: int) -> Handle | None:
+    if issubclass(type(value), cupy.ndarray):
+        return Handle(value) if value.device.id == device else None
+    torch, kind = sys.modules.get("torch"), type(value)
+    if torch is None or not issubclass(kind, torch.Tensor):
+        return None
+    with suppress(RuntimeError, ValueError):  # a lazy module's parameter has no memory yet
+        if kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__ and value.get_device() == device:
+            contents = value.data if type(value.data) is torch.Tensor else value.data.as_subclass(torch.Tensor)
+            if library_of(contents) and contents.data_ptr() and _storage_span(contents)[0]:
+                return Handle(contents, partial(setattr, value, "data"))
+    return None
+
+
+def flat_buffers(arrays: Sequence[Array]) -> list[Array]:
+    sharing = defaultdict(list)
+    for array in arrays:
+        if library_of(array) is LIBRARIES["torch"]:
+            sharing[_storage_span(array)].append(array)
+    found = []
+    for (start, end), (first, *others) in sharing.items():
+        sizes = {tensor.data_ptr(): tensor.nbytes for tensor in (first, *others)}
+        if max(sizes.values()) < (end - start) * _FILLED <= sum(sizes.values()):
+            with sys.modules["torch"].inference_mode(first.is_inference()):
+                found.append(first.new_empty(0).set_(first.untyped_storage()))
+    return found
 
 
 def to_device(value: Any) -> Array:

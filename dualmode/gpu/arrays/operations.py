@@ -1,6 +1,6 @@
 """The protocol's arrays on CUDA. Every operation runs on CuPy's current stream."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 import cupy
@@ -8,16 +8,17 @@ import numpy as np
 
 from dualmode.dtypes import DType, dtype_of
 from dualmode.errors import UsageError
-from dualmode.gpu.arrays.libraries import LIBRARIES, Library, library_of, to_device
-from dualmode.gpu.arrays.replicas import CudaReplicas
+from dualmode.gpu.arrays.libraries import LIBRARIES, Library, flat_buffers, hold, library_of, to_device
+from dualmode.gpu.arrays.replicas import CudaReplicas, CudaSavedBytes, save
 from dualmode.gpu.arrays.views import memory_order, reversed_layout, scalars, view_of
 from dualmode.gpu.compile import load_cu
-from dualmode.gpu.layout import Layout
-from dualmode.gpu.protocol import Array, Mismatch
+from dualmode.gpu.layout import Layout, Span
+from dualmode.gpu.protocol import Array, Handle, Mismatch
 from dualmode.runs.settings import Fill
 
 _THREADS = 256
 _BLOCKS_PER_SM = 16
+_CHECKSUM_BYTES = 1 << 16  # for each block
 _PROMOTED = {"fp8": "fp32", "fp8_e5m2": "fp32", "fp16": "fp32", "bf16": "fp32", "fp32": "fp64", "int8": "int64"}
 _PROMOTED["complex64"] = "complex128"
 _TOTALS = np.dtype(
@@ -28,7 +29,8 @@ _TOTALS = np.dtype(
 
 
 class CudaArrays:
-    def __init__(self, sm_count: int) -> None:
+    def __init__(self, index: int, sm_count: int) -> None:
+        self._index = index
         self._kernels = load_cu("arrays.cu")
         self._max_blocks = _BLOCKS_PER_SM * sm_count
 
@@ -40,6 +42,24 @@ class CudaArrays:
         history = any(getattr(array, "grad_fn", None) is not None for array in arrays)
         return [history and getattr(array, "requires_grad", False) for array in arrays]
 
+    def hold(self, value: object) -> Handle | None:
+        return hold(value, self._index)
+
+    def flat_buffers(self, arrays: Sequence[Array]) -> list[Array]:
+        return flat_buffers(arrays)
+
+    def checksums(self, spans: Sequence[Span]) -> list[int]:
+        if not spans:
+            return []
+        table = cupy.asarray(np.array([*spans, *[(0, 0)] * len(spans)], np.uint64))
+        blocks = min(self._max_blocks, 1 + max(end - start for start, end in spans) // _CHECKSUM_BYTES)
+        sums = table[len(spans) :]
+        self._kernels.dualmode_checksum((len(spans), blocks), (_THREADS,), (np.uint64(table.data.ptr), sums))
+        return list(sums.get().ravel()[: len(spans)].tolist())
+
+    def save(self, spans: Sequence[Span]) -> list[CudaSavedBytes]:
+        return save(spans)
+
     def random(self, shape: tuple[int, ...], dtype: DType, fill: Fill, seed: int, library: str) -> Array:
         array = LIBRARIES[library].empty(shape, dtype)
         self.refill(array, fill, seed)
@@ -49,8 +69,8 @@ class CudaArrays:
     def refill(self, array: Array, fill: Fill, seed: int) -> None:
         self._each("fill", [_scalars(array)], np.int32(get_args(Fill).index(fill)), np.uint64(seed % 2**64))
 
-    def replicate(self, arrays: Sequence[Array], copies: int) -> CudaReplicas:
-        return CudaReplicas(arrays, [_owner(array) for array in arrays], copies)
+    def replicate(self, arrays: Sequence[Array], copies: int, windows: Mapping[int, int] | None = None) -> CudaReplicas:
+        return CudaReplicas(arrays, [_owner(array) for array in arrays], copies, windows or {})
 
     def promote(self, array: Array) -> Array:
         dtype = _known_type(array)

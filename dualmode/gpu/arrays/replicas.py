@@ -1,68 +1,104 @@
-"""The copies that a case rotates through."""
+"""Copies of arrays: those that a case rotates through, and those that keep a user's values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
 
 import cupy
 
 from dualmode.dtypes import dtype_of
 from dualmode.gpu.arrays.libraries import LIBRARIES, Library
-from dualmode.gpu.layout import Layout, MemoryGroup, overlapping_groups
+from dualmode.gpu.layout import Layout, MemoryGroup, Span, copy_offsets, overlapping_groups
 from dualmode.gpu.protocol import ALIGNMENT, Array
 
 
 @dataclass(frozen=True)
 class _Pool:
-    """All copies of one group in one allocation, `pitch` bytes apart."""
+    """`whole` copies of one group in one allocation, `pitch` bytes apart."""
 
     group: MemoryGroup
     memory: Array
     address: int
     pitch: int
+    whole: int
 
-    def offset(self, copy: int, original_address: int) -> int:
-        return copy * self.pitch + self.group.start % ALIGNMENT + original_address - self.group.start
+    @property
+    def skew(self) -> int:
+        return self.group.start % ALIGNMENT
 
 
 class CudaReplicas:
-    def __init__(self, arrays: Sequence[Array], owners: Sequence[Library], copies: int) -> None:
+    def __init__(
+        self, arrays: Sequence[Array], owners: Sequence[Library], copies: int, windows: Mapping[int, int]
+    ) -> None:
         self._originals = arrays  # `restore` reads their memory by address
         layouts = [owner.layout(array) for array, owner in zip(arrays, owners, strict=True)]
-        self._pools = list(_allocate(layouts, owners, copies))
-        self.sets: list[list[Array]] = [list(arrays) for _ in range(copies)]
+        self._pools = list(_allocate(layouts, owners, copies, windows))
         self.restore(range(len(arrays)))
+        columns = [[array] * copies for array in arrays]
         for pool in self._pools:
+            origins = [pool.skew + offset for offset in copy_offsets(pool.pitch, copies, pool.whole, ALIGNMENT)]
             for i in pool.group.members:
                 memory = pool.memory
                 if owners[i] is LIBRARIES["cupy"] and not isinstance(memory, cupy.ndarray):
                     memory = cupy.asarray(memory)
-                for copy, arrays_of_copy in enumerate(self.sets):
-                    offset = pool.offset(copy, layouts[i].address)
-                    arrays_of_copy[i] = owners[i].view(memory, offset, arrays[i], layouts[i])
+                columns[i] = owners[i].views(memory, origins, (pool.group.start, pool.group.end), arrays[i])
+        self.sets = [[column[copy] for column in columns] for copy in range(copies)]
 
     def restore(self, indices: Sequence[int]) -> None:
-        """Fills the first copy and doubles it, so that 4,096 copies take 13 transfers."""
-        stream, kind = cupy.cuda.get_current_stream().ptr, cupy.cuda.runtime.memcpyDefault
+        """Fills the first copy and doubles it, so that 1,024 copies take 11 transfers."""
+        wanted = set(indices)
         for pool in self._pools:
-            if set(indices).isdisjoint(pool.group.members):
+            if wanted.isdisjoint(pool.group.members):
                 continue
-            first = pool.address + pool.offset(0, pool.group.start)
-            cupy.cuda.runtime.memcpyAsync(first, pool.group.start, pool.group.end - pool.group.start, kind, stream)
+            _transfer(pool.address + pool.skew, pool.group.start, pool.group.end - pool.group.start)
             done = 1
-            while done < len(self.sets):
-                more = min(done, len(self.sets) - done)
-                cupy.cuda.runtime.memcpyAsync(
-                    pool.address + done * pool.pitch, pool.address, more * pool.pitch, kind, stream
-                )
+            while done < pool.whole:
+                more = min(done, pool.whole - done)
+                _transfer(pool.address + done * pool.pitch, pool.address, more * pool.pitch)
                 done += more
 
 
-def _allocate(layouts: Sequence[Layout], owners: Sequence[Library], copies: int) -> Iterator[_Pool]:
+def _allocate(
+    layouts: Sequence[Layout], owners: Sequence[Library], copies: int, windows: Mapping[int, int]
+) -> Iterator[_Pool]:
     """An empty array needs no pool: it stands for itself."""
     for group in overlapping_groups(layouts):
         if group.end > group.start:
             with_torch = any(owners[i] is LIBRARIES["torch"] for i in group.members)
             owner = LIBRARIES["torch" if with_torch else "cupy"]
-            pitch = -(-(group.start % ALIGNMENT + group.end - group.start) // ALIGNMENT) * ALIGNMENT
-            memory = owner.empty((copies * pitch,), dtype_of("uint8"))
-            yield _Pool(group, memory, owner.layout(memory).address, pitch)
+            pitch = _rounded_up(group.start % ALIGNMENT + group.end - group.start)
+            whole = min(windows.get(i, copies) for i in group.members)
+            memory = owner.empty((whole * pitch,), dtype_of("uint8"))
+            yield _Pool(group, memory, owner.layout(memory).address, pitch, whole)
+
+
+@dataclass(frozen=True)
+class CudaSavedBytes:
+    span: Span
+    copy: Any
+
+    def update(self) -> None:
+        _transfer(self.copy.ptr, self.span[0], self.span[1] - self.span[0])
+
+    def restore(self) -> None:
+        _transfer(self.span[0], self.copy.ptr, self.span[1] - self.span[0])
+
+
+def save(spans: Sequence[Span]) -> list[CudaSavedBytes]:
+    *offsets, total = accumulate((_rounded_up(end - start) for start, end in spans), initial=0)
+    memory = cupy.cuda.alloc(total)
+    saved = [CudaSavedBytes(span, memory + offset) for span, offset in zip(spans, offsets, strict=True)]
+    for each in saved:
+        each.update()
+    return saved
+
+
+def _rounded_up(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def _transfer(target: int, source: int, size: int) -> None:
+    runtime = cupy.cuda.runtime
+    runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, cupy.cuda.get_current_stream().ptr)

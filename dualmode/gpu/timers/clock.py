@@ -23,13 +23,15 @@ class ClockStamps:
         self._kernel((_STAMP_BLOCKS,), (1,), (np.uint64(address), np.uint32(_SLOTS)))
 
     def read_mhz(self) -> list[float | None]:
-        slots = self._slots.get().astype(np.int64)
-        clocks = []
-        for before, after in slots:
-            met = (before[:, 1] > 0) & (after[:, 1] > before[:, 1])
-            cycles, nanoseconds = (after - before)[met].sum(axis=0)
-            clocks.append(_mhz(int(cycles), int(nanoseconds)))
-        return clocks
+        before, after = self._slots.get().view(np.int64).swapaxes(0, 1)
+        met = (before[..., 1:] > 0) & (after[..., 1:] > before[..., 1:])
+        return [_mhz(*totals) for totals in ((after - before) * met).sum(axis=1).tolist()]
+
+    def span_us(self) -> float:
+        """From the first stamp to the last, by the GPU's own timer."""
+        nanoseconds = self._slots.get()[..., 1]
+        first, last = (int(times[times > 0].min()) for times in (nanoseconds[0, 0], nanoseconds[-1, 1]))
+        return (last - first) / 1000
 
 
 def spinning_clock_mhz(kernel: Any) -> float | None:

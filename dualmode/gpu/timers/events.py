@@ -8,17 +8,20 @@ sync: the launches run as Python makes them, and the whole device is waited for.
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cupy
 
 from dualmode.gpu.driver import call, cu
-from dualmode.gpu.protocol import Enqueue, TimerRefusedError, Timing
+from dualmode.gpu.protocol import Enqueue, TimerRefusedError, Timing, TracedRun
 from dualmode.gpu.timers.capture import captured, no_collection
 from dualmode.gpu.timers.clock import ClockStamps
+from dualmode.gpu.timers.evictor import Evictor
 from dualmode.gpu.timers.gate import Gate
 from dualmode.gpu.timers.graph import GraphBlock, graph_block
+from dualmode.gpu.tracing.blocks import by_block
+from dualmode.gpu.tracing.cupti import recording
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.settings import Timer
 
@@ -32,8 +35,8 @@ class EagerBlock:
     launch: Enqueue
     launches: int
     timer: Timer
-    operations: None = None
-    kernels: tuple[str, ...] = ()
+    contents: None = None
+    evicts: bool = False
 
     def enqueue(self) -> None:
         for _ in range(self.launches):
@@ -41,7 +44,8 @@ class EagerBlock:
 
 
 class Timers:
-    def __init__(self, stream: Any, kernels: Any) -> None:
+    def __init__(self, stream: Any, kernels: Any, evictor: Evictor) -> None:
+        self._evictor = evictor
         self._stream = stream
         self._aside = cupy.cuda.Stream(non_blocking=True)
         self._stamp = kernels.dualmode_stamp
@@ -60,16 +64,34 @@ class Timers:
         return nullcontext(EagerBlock(launch, launches, timer))
 
     def time(self, blocks: Sequence[Any]) -> list[Timing]:
+        return self._run(blocks, ClockStamps(self._stamp, len(blocks)))
+
+    def trace(self, blocks: Sequence[Any]) -> list[TracedRun]:
         stamps = ClockStamps(self._stamp, len(blocks))
+        with recording() as records:
+            timings = self._run(blocks, stamps)
+        found = by_block(records, [TIMERS[block.timer].replays for block in blocks], stamps.span_us())
+        return [TracedRun(activities, timing.clock_mhz) for activities, timing in zip(found, timings, strict=True)]
+
+    def evicting(self, block: Any) -> Any:
+        self._evictor.evict()  # it allocates and loads its kernel, which it must not do behind a gate
+        return replace(block, evicts=True)
+
+    def _run(self, blocks: Sequence[Any], stamps: ClockStamps) -> list[Timing]:
         events = [(cupy.cuda.Event(), cupy.cuda.Event()) for _ in blocks]
         began_s = time.perf_counter()
         with no_collection():
             for index, (block, (start, end)) in enumerate(zip(blocks, events, strict=True)):
+                waits = TIMERS[block.timer].includes_host
                 with self._held(block.timer, first=index == 0):
+                    if block.evicts:
+                        self._evictor.evict()
+                        if waits:
+                            cupy.cuda.runtime.deviceSynchronize()
                     stamps.stamp(index, 0)
                     start.record(self._stream)
                     block.enqueue()
-                    if TIMERS[block.timer].includes_host:
+                    if waits:
                         cupy.cuda.runtime.deviceSynchronize()
                     end.record(self._stream)
                     stamps.stamp(index, 1)

@@ -38,3 +38,13 @@ extern "C" __global__ void dualmode_spin(u64* result, u64 duration_ns) {
 }
 
 extern "C" __global__ void dualmode_empty() {}
+
+// Reads a buffer larger than the L2, which pushes everything else out and leaves nothing to write back.
+extern "C" __global__ void dualmode_evict(uint4* buffer, u64 count, unsigned never) {
+  unsigned seen = 0;
+  for (u64 i = blockIdx.x * (u64)blockDim.x + threadIdx.x; i < count; i += (u64)gridDim.x * blockDim.x) {
+    const uint4 value = buffer[i];
+    seen |= value.x | value.y | value.z | value.w;
+  }
+  if (seen & never) buffer->x = seen;
+}

@@ -38,7 +38,7 @@ def _objects(stream: Any, launch: Enqueue) -> bool:
 
 
 def _allocations(torch: Any) -> object:
-    return torch.cuda.memory_stats().get("allocation.all.allocated")
+    return torch.cuda.memory_stats_as_nested_dict().get("allocation", {}).get("all", {}).get("allocated")
 
 
 @contextmanager

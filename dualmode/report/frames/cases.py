@@ -59,8 +59,13 @@ _FURTHER: Mapping[str, Cell] = {
     "gpu": lambda row: row.gpu,
     "case_id": lambda row: row.spec.id,
 }
+_TRACED: Mapping[str, Cell] = {
+    "kernel_time_us": lambda row: row.kernel_time_us,
+    "eager_time_us": lambda row: row.timed and row.timed.eager_time_us,
+    "alone_time_us": lambda row: row.timed and row.timed.alone_time_us,
+}
 SAMPLE_COLUMNS = {"time_us": float, "at_s": float, "sm_clock_mhz": float, "launches": int, "outlier": bool}
-_FIXED = frozenset((*_LEADING, *_MAIN, *MAIN_COLUMNS, *_FURTHER, *FURTHER_COLUMNS, *SAMPLE_COLUMNS, "run"))
+_FIXED = frozenset((*_LEADING, *_MAIN, *MAIN_COLUMNS, *_FURTHER, *FURTHER_COLUMNS, *_TRACED, *SAMPLE_COLUMNS, "run"))
 _WHOLE = ("iterations", "samples", "outliers", "copies", "cache_read_bytes")
 _TEXT = {
     *("workload", "variant", "status", "timer", "regime", "cache", "check", "notes", "label", "throttle_reasons"),
@@ -90,7 +95,7 @@ def case_frame(results: RunSet) -> pd.DataFrame:
     columns |= named(info_names, infos) | counted(FURTHER_COLUMNS)
     if sum(bool(run.rows) for run in results.runs) > 1:
         columns["run"] = pd.Series([str(run.path) for run in results.runs for _ in run.rows])
-    return with_whole_numbers(pd.DataFrame(columns), _WHOLE)
+    return with_whole_numbers(pd.DataFrame(columns | cells(_TRACED)), _WHOLE)  # last, so that no other column moves
 
 
 def sample_frame(rows: Sequence[Row], cases: pd.DataFrame) -> pd.DataFrame:

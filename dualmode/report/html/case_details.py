@@ -7,6 +7,7 @@ from typing import Any
 from dualmode.report.html.charts.chart import Chart
 from dualmode.report.html.charts.samples import samples_chart
 from dualmode.report.html.measurement_facts import measurement_facts
+from dualmode.report.tables.breakdown import breakdown_columns
 from dualmode.report.tables.columns import Column
 from dualmode.report.tables.kernels import kernel_columns
 from dualmode.results.counters import FURTHER_COLUMNS, MAIN_COLUMNS
@@ -36,6 +37,7 @@ class CaseDetails:
     row: Row
     facts: list[tuple[str, str]]
     samples: Chart | None
+    breakdown: Sequence[Column]
     kernel_table: Sequence[Column]
     kernels_left_out: int
     diagnosed: Sequence[Kernel]
@@ -54,6 +56,7 @@ def case_details(results: RunSet) -> dict[Row, CaseDetails]:
             row=row,
             facts=measurement_facts(row),
             samples=samples_chart(row, "Samples and clock"),
+            breakdown=breakdown_columns(row.breakdown[:_KERNELS_LISTED], 56),
             kernel_table=table,
             kernels_left_out=max(len(kernels) - _KERNELS_LISTED, 0),
             diagnosed=diagnosed.kernels,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dualmode.report.tables.breakdown import breakdown_summary
 from dualmode.report.tables.cases import interval_text, rates_text
 from dualmode.results.groups import value_text
 from dualmode.results.row import Row, Scatter
@@ -19,6 +20,7 @@ def _facts(row: Row) -> Iterator[tuple[str, str]]:
     if row.timed and row.samples and row.time and row.scatter:
         yield "median", format_time(*row.time) + (f", 95% interval {bounds}" if (bounds := interval_text(row)) else "")
         yield from _method(row.timed, row.samples, row.scatter)
+        yield "kernels", breakdown_summary(row) if row.breakdown else ""
     yield "rate", rates_text(row) + (f". {row.roofline.description}" if row.roofline else "")
     if speedup := row.speedup:
         value, low, high = speedup.interval
@@ -27,6 +29,7 @@ def _facts(row: Row) -> Iterator[tuple[str, str]]:
     if row.cache:
         copies = row.measurement.copies if row.measurement else None
         rotation = f", {format_count(copies, 'set')} of buffers" if copies else ""
+        rotation += ", and the L2 emptied before each block" * bool(row.measurement and row.measurement.evicted)
         yield "cache", f"{row.cache}{rotation}. {row.cache_proof or ''}".rstrip(". ")
     if row.measurement:
         yield from _state(row, row.measurement)
@@ -40,6 +43,8 @@ def _method(measurement: Measurement, samples: Samples, scatter: Scatter) -> Ite
     yield "timing", f"{blocks}, {measurement.regime}, {measurement.timer} timer"
     yield "samples", f"mean {format_time(scatter.mean_us)}, {spread}"
     yield "host's launch", format_time(measurement.host_launch_us)
+    yield "in a Python loop", format_time(measurement.eager_time_us)
+    yield "one launch alone", format_time(measurement.alone_time_us)
 
 
 def _state(row: Row, measurement: Measurement) -> Iterator[tuple[str, str]]:

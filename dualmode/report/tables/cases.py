@@ -97,6 +97,9 @@ def _context(group: RowGroup) -> Iterator[Column]:
     for name in ("timer", "cache", "check"):
         if name in group.varying_conditions:
             yield texts(name, map(CONDITIONS[name][0], rows), spare=1)
+    yield numbers("kernels", (row.kernel_time_us for row in rows), format_time, spare=4)
+    yield numbers("alone", (row.timed and row.timed.alone_time_us for row in rows), format_time, spare=1)
+    yield numbers("eager", (row.timed and row.timed.eager_time_us for row in rows), format_time, spare=6)
     yield numbers("nsys", (row.profiled_us("trace") for row in rows), format_time, spare=5)
     yield numbers("ncu", (row.profiled_us("counters") for row in rows), format_time, spare=6)
     yield numbers("occupancy", (row.counter("achieved_occupancy_pct") for row in rows), format_percent, spare=4)

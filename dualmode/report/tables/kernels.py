@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from dualmode.report.tables.columns import Column, filled, numbers, texts
+from dualmode.results.breakdown import KernelShare
 from dualmode.results.launches import Kernel
 from dualmode.text.escaping import one_line
 from dualmode.text.kernel_names import short_names
 from dualmode.text.units import format_bytes, format_duration_ns, format_percent, format_whole
 
 
-def kernel_names(kernels: Sequence[Kernel], limit: int) -> Column:
+def kernel_names(kernels: Sequence[Kernel | KernelShare], limit: int) -> Column:
     full = [one_line(kernel.name) for kernel in kernels]
     return Column("kernel", tuple(short_names(full, limit)), full=tuple(full), kind="name")
 

@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from dualmode.report.tables.breakdown import breakdown_columns, breakdown_summary
 from dualmode.report.tables.cases import after_time, case_columns
 from dualmode.report.tables.columns import filled, texts
 from dualmode.report.tables.kernels import kernel_columns, kernel_names
@@ -28,6 +29,8 @@ from dualmode.text.units import format_time
 
 _MOST_KERNELS = 40
 _MOST_FINDINGS = 12
+_MOST_BREAKDOWNS = 4
+_MOST_SHARES = 6
 _MOST_LINES = 5
 _MOST_SIZES = 30
 _NAME_WIDTH = 34
@@ -57,6 +60,7 @@ def _timed(group: RowGroup) -> Iterator[RenderableType]:
     columns[after:after] = filled([flags])
     legend = [Text("! a warning puts this time in doubt: see the notes", "dim")] if any(flags.cells) else []
     yield Stack(_heading(group.title, group.fixed_conditions, group.fixed_axes), FittedTable(columns), *legend)
+    yield from _breakdowns(group)
     # Burst and sustained rows share one profile.
     captures = {capture: row for row in group.rows if (capture := row.captures.get("counters")) and capture.launches}
     if 0 < len(captures) <= _MOST_FINDINGS:
@@ -64,6 +68,19 @@ def _timed(group: RowGroup) -> Iterator[RenderableType]:
         yield _findings([group.case_name(row) for row in captures.values()], longest, advice=len(captures) == 1)
     if lines := list(_studies(group)):
         yield Stack(*(Text(one_line(line)) for line in lines))
+
+
+def _breakdowns(group: RowGroup) -> Iterator[RenderableType]:
+    """Of the rows that launch several kernels. A memset beside one kernel does not make a table."""
+    rows = [row for row in group.rows if sum(kernel.launches for kernel in row.breakdown if kernel.grids) > 1]
+    if len(rows) > _MOST_BREAKDOWNS:
+        yield Text(f"{len(rows):,} rows launch several kernels: their times are in the breakdown.", "dim")
+        return
+    for row in rows:
+        shown = row.breakdown[: _MOST_SHARES if len(rows) > 1 else 2 * _MOST_SHARES]
+        title = group.name(row) if len(group.rows) > 1 else "one launch"
+        table, more = FittedTable(breakdown_columns(shown, _NAME_WIDTH + 8)), len(row.breakdown) - len(shown)
+        yield Stack(_heading(title, breakdown_summary(row)), table, *_more(more, "in the breakdown"))
 
 
 def _studies(group: RowGroup) -> Iterator[str]:

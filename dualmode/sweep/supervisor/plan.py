@@ -31,7 +31,8 @@ def remaining(
     for spec in (spec for spec in cases if spec.id not in profiled):
         record = folder.read_case(spec)
         if record and (rows := record.rows_to_profile(stage)):
-            task = Task(spec=spec, variants=tuple(dict.fromkeys(row.variant for row in rows)), copies=rows[0].copies)
+            variants = tuple(dict.fromkeys(row.variant for row in rows))
+            task = Task(spec=spec, variants=variants, copies=rows[0].copies, evicted=rows[0].evicted)
             tasks.append((task, record.machine.device if record.machine else None))
         elif not record and not timed:
             tasks.append((Task(spec=spec), None))

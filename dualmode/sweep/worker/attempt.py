@@ -41,7 +41,7 @@ class CaseAttempt:
         task = self._task
         variants = task.variants and [name for name in task.variants if name not in task.barred]
         build = partial(self._build, keep_barred=False)
-        case = profile_case(self._gpu, build, task.spec, settings, task.copies, variants)
+        case = profile_case(self._gpu, build, task.spec, settings, task.copies, variants, task.evicted)
         return replace(case, status="failed", notes=(*task.barred.values(), *case.notes)) if task.barred else case
 
     def _blame_late_fault(self, record: CaseRecord) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dualmode.errors import UsageError
-from dualmode.gpu.layout import Layout, overlapping_groups
+from dualmode.gpu.layout import Layout, distinct_bytes
 from dualmode.gpu.protocol import Array, Arrays, Gpu
 from dualmode.runs.records import Math, Work
 from dualmode.runs.settings import BenchSettings
@@ -41,7 +41,7 @@ def _builder(tree: Any, positions: dict[int, int]) -> Callable[[Sequence[Array]]
 
 @dataclass(frozen=True)
 class Operands:
-    """`arrays` are the distinct arrays that can be rotated; the other fields index them.
+    """`arrays` are the distinct arrays that can be replaced by copies; the other fields index them.
 
     `results` are what the reference describes: the outputs, then the updated inputs. `outputs` are only written.
     `read_only` are the inputs that share no memory with a result. `declared_bytes` is the case's own count.
@@ -53,21 +53,11 @@ class Operands:
     outputs: tuple[int, ...]
     read_only: tuple[int, ...]
     results: tuple[int, ...]
-    tied: bool
     declared_bytes: float | None
     arguments: Callable[[Sequence[Array]], tuple[Any, ...]]
 
     def bytes_of(self, indices: Sequence[int]) -> int:
-        """Views of one buffer count as no more than the stretch that they cover together."""
-        return min(sum(self.layouts[i].nbytes for i in indices), self._stretch(indices))
-
-    @property
-    def copy_bytes(self) -> int:
-        """The memory that one copy takes, with the holes in strided views."""
-        return self._stretch(range(len(self.arrays)))
-
-    def _stretch(self, indices: Sequence[int]) -> int:
-        return sum(group.end - group.start for group in overlapping_groups([self.layouts[i] for i in indices]))
+        return distinct_bytes([self.layouts[i] for i in indices])
 
 
 def build_case(gpu: Gpu, build: Callable[[], Case], settings: BenchSettings) -> tuple[Case, Operands, Filling]:
@@ -108,7 +98,6 @@ def operands_of(case: Case, arrays: Arrays) -> Operands:
         outputs=tuple(index for index in results if index not in inputs),
         read_only=tuple(index for index in inputs if apart(index)),
         results=results,
-        tied=any(tied),
         declared_bytes=case.bytes,
         arguments=_builder((*case.inputs, *case.outputs), positions),
     )

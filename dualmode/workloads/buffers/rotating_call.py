@@ -1,11 +1,103 @@
-"""Calling a function on each of a rotation's copies in turn."""
+"""A rotation's copies, and calling a function on each of them in turn."""
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dualmode.gpu.protocol import Replicas
+from dualmode.gpu.layout import holds_any
+from dualmode.gpu.protocol import Array, Arrays
+from dualmode.workloads.buffers.holdings import Held
 from dualmode.workloads.buffers.operands import Operands, leaves
+from dualmode.workloads.buffers.reach import HeldArray
 from dualmode.workloads.case import Function
+
+Step = tuple[Callable[[Any], object], Any]
+
+
+class Rotation:
+    """Copies of the operands and of the `held` arrays, made together so that those which share memory still do.
+
+    `sets[copy]` has the operands. The arrays in `windows` get only `whole` true copies: see `Arrays.replicate`.
+    """
+
+    def __init__(
+        self,
+        arrays: Arrays,
+        operands: Operands,
+        copies: int = 1,
+        held: Sequence[HeldArray] = (),
+        windows: Mapping[int, int] | None = None,
+    ) -> None:
+        self.operands, self.held, self.windowed = operands, held, bool(windows)
+        count = len(operands.arrays)
+        self._replicas = arrays.replicate([*operands.arrays, *(a.handle.contents for a in held)], copies, windows or {})
+        self.sets = [both[:count] for both in self._replicas.sets]
+        self._positions = {id(array.value): count + number for number, array in enumerate(held)}
+
+    def restore(self, operands: Sequence[int], held: Sequence[HeldArray] = ()) -> None:
+        """Gives every copy the values that the original has now."""
+        self._replicas.restore([*operands, *(self._positions[id(array.value)] for array in held)])
+
+    def has(self, value: object) -> bool:
+        return id(value) in self._positions
+
+    def copy_of(self, value: Any, copy: int) -> Array:
+        """Anything that is not among the held arrays stands for itself."""
+        return self._replicas.sets[copy][self._positions[id(value)]] if id(value) in self._positions else value
+
+
+class Binding:
+    """Puts one copy in the place of each array that a callable holds, for the length of a call.
+
+    A tensor stays the same object and is pointed at other memory, so it does not matter who refers to it. A CuPy array
+    cannot do that, so the references to it are rebound.
+    """
+
+    def __init__(self, rotation: Rotation, held: Held) -> None:
+        rotated = [array for array in held.arrays if rotation.has(array.value)]
+        tensors = [(array, array.handle.repoint) for array in {*rotated, *held.moved} if array.handle.repoint]
+        others = {id(array.value): array for array in rotated if not array.handle.repoint}
+        places = {*held.replaced, *(place for array in others.values() for place in array.places if place.holder.write)}
+
+        def rebuilt(value: Any, copy: int) -> Any:
+            if not isinstance(value, tuple):
+                return rotation.copy_of(value, copy) if id(value) in others else value
+            parts = [rebuilt(part, copy) for part in value]
+            same = all(part is old for part, old in zip(parts, value, strict=True))
+            return value if same else tuple.__new__(type(value), parts)
+
+        def steps(copy: int) -> list[Step]:
+            memory = [
+                rotation.copy_of(a.value, copy) if rotation.has(a.value) else a.handle.contents for a, _ in tensors
+            ]
+            repointed = [(repoint, new) for (_, repoint), new in zip(tensors, memory, strict=True)]
+            return [*repointed, *((place.put, rebuilt(place.value, copy)) for place in places)]
+
+        self._steps = [steps(copy) for copy in range(len(rotation.sets))]
+        self._undo: list[Step] = [(repoint, array.handle.contents) for array, repoint in tensors]
+        self._undo += [(place.put, place.value) for place in places]
+
+    def call(self, copy: int, function: Function, arguments: Sequence[Any]) -> Any:
+        """As `to`, without the microsecond that a context manager costs."""
+        try:
+            _apply(self._steps[copy])
+            return function(*arguments)
+        finally:
+            _apply(self._undo)
+
+    @contextmanager
+    def to(self, copy: int) -> Iterator[None]:
+        try:
+            _apply(self._steps[copy])
+            yield
+        finally:
+            _apply(self._undo)
+
+
+def _apply(steps: Sequence[Step]) -> None:
+    for put, value in steps:
+        put(value)
 
 
 @dataclass
@@ -18,26 +110,30 @@ class Cursor:
 class RotatingCall:
     """Calls a function on each copy in turn. It keeps what each call returns, so that those arrays rotate too."""
 
-    def __init__(
-        self, function: Function, operands: Operands, replicas: Replicas, cursor: Cursor | None = None
-    ) -> None:
-        self._function = function
-        self._arguments = [operands.arguments(arrays) for arrays in replicas.sets]
+    def __init__(self, function: Function, rotation: Rotation, held: Held, cursor: Cursor | None = None) -> None:
+        self._function, self._rotation = function, rotation
+        self._arguments = [rotation.operands.arguments(arrays) for arrays in rotation.sets]
+        self.binding = Binding(rotation, held)
         self.cursor = cursor or Cursor()
         self.returned: list[list[Any]] = [[] for _ in self._arguments]
 
     def __call__(self) -> None:
         position = self.cursor.position
         self.returned[position] = []  # first, so that the allocator hands the same memory to this call
-        if (result := self._function(*self._arguments[position])) is not None:
+        if (result := self.binding.call(position, self._function, self._arguments[position])) is not None:
+            results = (self._rotation.copy_of(leaf, position) for leaf in leaves(result))
             # With its history, each result would keep a whole forward pass alive.
-            self.returned[position] = [r.detach() if getattr(r, "grad_fn", None) else r for r in leaves(result)]
+            self.returned[position] = [r.detach() if getattr(r, "grad_fn", None) else r for r in results]
         self.cursor.position = (position + 1) % len(self._arguments)
 
-    @property
-    def last(self) -> int:
-        return (self.cursor.position - 1) % len(self._arguments)
+    def unused(self, arrays: Arrays, addresses: Sequence[int] | None) -> frozenset[int]:
+        """The operands whose first copy holds none of `addresses`."""
+        layouts = enumerate(map(arrays.layout, self._rotation.sets[0])) if addresses is not None else ()
+        return frozenset(i for i, layout in layouts if layout and not holds_any(layout.span, addresses or ()))
 
-    def go_round(self) -> None:
-        for _ in self._arguments:
+    def go_round(self, launches: int | None = None) -> None:
+        """Once on every copy, or on as many as `launches` reach. The next call gets the first copy."""
+        self.cursor.position = 0
+        for _ in self._arguments[:launches]:
             self()
+        self.cursor.position = 0

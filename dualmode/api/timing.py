@@ -1,0 +1,151 @@
+"""`dm.bench` and `dm.do_bench`, which time in the caller's process."""
+
+import statistics
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Unpack
+
+from dualmode.api.arguments import CaseOptions, Runnable, case_of, spec_of, text_of
+from dualmode.errors import MeasurementError, Skip, UsageError
+from dualmode.gpu.layout import device_index
+from dualmode.gpu.opening import open_gpu
+from dualmode.report.results import Results
+from dualmode.runs.callers import BENCH, DO_BENCH, Caller
+from dualmode.runs.folder import StoredRun
+from dualmode.runs.manifest import new_manifest
+from dualmode.runs.records import CaseRecord, CaseSpec, Measurement
+from dualmode.runs.settings import BenchSettings, CacheChoice, RegimeChoice, TimerChoice
+from dualmode.sweep.gpu_lock import gpu_lock
+from dualmode.timing.measure import measure_case
+from dualmode.workloads.buffers.operands import leaves
+from dualmode.workloads.case import Case
+
+_SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
+    "min": min,
+    "max": max,
+    "mean": statistics.fmean,
+    "median": statistics.median,
+    "all": list,
+}
+_DO_BENCH_PRECISION = 0.02
+_BUDGET_NOTES = ("time-limit", "imprecise")  # `rep` is the caller's own choice
+_MEMORY_KEPT = 0.05  # of the GPU's, in the libraries' pools for the next call; giving it back takes time
+
+
+def bench(
+    run: Runnable,
+    /,
+    *args: Any,
+    timer: TimerChoice = "auto",
+    regime: RegimeChoice = "burst",
+    cache: CacheChoice = "cold",
+    warmup: int | None = None,
+    iterations: int | None = None,
+    precision: float = 0.005,
+    max_time: float | None = None,
+    expect_clock: float | None = None,
+    baseline: str | None = None,
+    threshold: float = 0.01,
+    seed: int = 0,
+    **options: Unpack[CaseOptions],
+) -> Results:
+    """Times `run(*args, *outputs)` in this process, on rotating copies of the arrays that it is passed or holds.
+
+    `run` is a callable, a dict of callables to compare, or a `Case`. The keywords are the options of `dualmode bench`,
+    with ratios as fractions. A wrong result or a failure raises MeasurementError.
+    """
+    settings = BenchSettings(
+        timer=timer,
+        regime=regime,
+        cache=cache,
+        warmup=warmup,
+        iterations=iterations,
+        precision=precision,
+        max_time_s=max_time,
+        expect_clock_mhz=expect_clock,
+        baseline=baseline,
+        threshold=threshold,
+        seed=seed,
+    )
+    case, spec = case_of(bench, run, args, options), spec_of(run)
+    errors: list[BaseException] = []
+    record = _measure(case, spec, settings, BENCH, errors)
+    rows = record.measurements
+    if all(row.status == "skipped" for row in rows):
+        raise Skip(rows[0].notes[0].evidence)
+    if failures := {row.variant: row.notes for row in rows if row.status in ("wrong", "failed")}:
+        named = len(case.variants) > 1
+        raise MeasurementError("\n".join(f"{n}: " * named + text_of(notes) for n, notes in failures.items())) from (
+            errors[0] if errors else None
+        )
+    manifest = new_manifest((), machine=record.machine, cases=[spec], bench=settings, ask_git=False)
+    return Results(StoredRun(None, manifest, (record,)))
+
+
+def do_bench(
+    fn: Callable[[], object],
+    warmup: float = 25,
+    rep: float = 100,
+    grad_to_none: Iterable[Any] | None = None,
+    quantiles: Sequence[float] | None = None,
+    return_mode: str = "mean",
+    *,
+    fast_flush: bool = True,
+    device_type: str = "cuda",
+) -> Any:
+    """The time of `fn()` in milliseconds, with the arguments and results of `triton.testing.do_bench`.
+
+    `warmup` and `rep` are upper limits in milliseconds. The statistics are over timed blocks, each of which gives the
+    mean of its launches. A doubt about the time is a warning, and an error in `fn` is raised as it is. The last two
+    arguments are those of older Triton versions, and change nothing.
+    """
+    if return_mode not in _SUMMARIES:
+        raise UsageError(f"return_mode cannot be {return_mode!r}. Valid: {', '.join(_SUMMARIES)}.")
+    if quantiles is not None and not all(0 <= quantile <= 1 for quantile in quantiles):
+        raise UsageError(f"quantiles must lie between 0 and 1, not {quantiles!r}.")
+    if not callable(fn):
+        raise UsageError(f"do_bench takes a function of no arguments, such as lambda: f(x), not {type(fn).__name__}.")
+    tensors = () if grad_to_none is None else tuple(grad_to_none)
+
+    def without_gradients() -> object:
+        for tensor in tensors:
+            tensor.grad = None
+        return fn()
+
+    def timed(timer: TimerChoice) -> Measurement:
+        limits: dict[str, Any] = {"warmup": None if warmup > 0 else 0, "max_time_s": max(rep, 1e-3) / 1000}
+        settings = BenchSettings(timer=timer, precision=_DO_BENCH_PRECISION, **limits)
+        errors: list[BaseException] = []
+        case = Case(without_gradients if tensors else fn, updates="any")
+        (row,) = _measure(case, spec_of(fn), settings, DO_BENCH, errors).measurements
+        if errors or row.status == "failed":
+            raise errors[0] if errors else MeasurementError(text_of(row.notes))
+        for note in row.notes:
+            if note.level != "info" and note.code not in _BUDGET_NOTES:
+                warnings.warn(f"{note.code}: {note.evidence} dm.bench(fn) gives the next step.", stacklevel=3)
+        return row
+
+    row = timed("auto")
+    if any(note.code == "unseen-stream" for note in row.notes):
+        row = timed("sync")
+    times_ms = [time_us / 1000 for time_us in row.samples.time_us] if row.samples else [0.0]
+    if quantiles is None:
+        return _SUMMARIES[return_mode](times_ms)
+    import numpy as np
+
+    found = np.quantile(times_ms, list(quantiles)).tolist()
+    return found[0] if len(found) == 1 else found
+
+
+def _measure(
+    case: Case, spec: CaseSpec, settings: BenchSettings, caller: Caller, errors: list[BaseException]
+) -> CaseRecord:
+    """`errors` gets those that the variants raised."""
+    with open_gpu().activate():  # which gives the caller's device back
+        gpu = open_gpu(device_index(leaves((case.inputs, case.outputs))))
+        with gpu_lock(gpu.device, lambda note: warnings.warn(str(note), stacklevel=6)):
+            free_bytes = gpu.free_bytes()
+            record = measure_case(gpu, lambda: case, spec, settings, caller, errors.append)
+            if not gpu.fault() and free_bytes - gpu.free_bytes() > _MEMORY_KEPT * gpu.device.memory_bytes:
+                gpu.release()
+    return record

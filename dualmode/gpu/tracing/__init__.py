@@ -1,0 +1,1 @@
+"""What a block really ran, from CUPTI's activity records."""

@@ -1,0 +1,79 @@
+"""The audit's checks of the data that the timed launches met."""
+
+import math
+
+from dualmode.runs.records import Note
+from dualmode.text.units import format_bytes, format_time
+from dualmode.timing.evidence import TimingEvidence
+
+_CHANGES_NAMED = 2
+_FOREIGN = {
+    "jax": ("JAX arrays", "dualmode rotates CuPy's and PyTorch's arrays only."),
+    "numba": ("Numba's device arrays", "Give the kernel CuPy arrays, which Numba accepts and dualmode rotates."),
+    "sparse": ("sparse tensors", "dualmode rotates strided tensors only."),
+    "pinned": (
+        "CuPy arrays whose references cannot be rebound",
+        "Call the array's method in a function: lambda: x.sum(), not x.sum.",
+    ),
+}
+_FOREIGN["jaxlib"] = _FOREIGN["jax"]
+
+
+def cache(e: TimingEvidence) -> Note | None:
+    if e.settings.cache == "warm" or e.cache == "cold":
+        return None
+    l2, accept = format_bytes(e.device.l2_bytes), f"{e.caller.option('cache', 'warm')} asks for a warm cache."
+    if e.plan.copies < e.plan.wanted:
+        evidence = (
+            f"free memory allowed {e.plan.copies:,} of the {e.plan.wanted:,} copies that would keep "
+            f"{format_bytes(e.rotated_bytes)} of arrays out of the {l2} L2."
+        )
+        return Note("rotation-short", evidence, "Free some GPU memory.")
+    if e.fixed_bytes or (e.fixed and not e.rotated_bytes):
+        kind = max(e.fixed, key=lambda array: array.nbytes).kind
+        arrays, advice = _FOREIGN.get(kind, (f"{kind} arrays", _FOREIGN["jax"][1]))
+        size = format_bytes(sum(array.nbytes for array in e.fixed))
+        return Note(
+            "cache-warm", f"{size} of {arrays} cannot be copied, and may stay in the {l2} L2.", f"{advice} {accept}"
+        )
+    advice = (
+        "Memory that is reached by a stored address, through a replayed CUDA graph or inside a library cannot rotate. "
+        f"Let the callable take its addresses from CuPy or PyTorch arrays on every call. {accept}"
+    )
+    if not e.rotated_bytes:
+        evidence = f"no arrays were found to rotate, so data that fits stays in this GPU's {l2} L2: a best case."
+        return Note("cache-warm", evidence, advice)
+    assert e.failed_proof
+    evidence = (
+        f"its kernels take {format_time(e.failed_proof.evicted_us)} after the L2 has been emptied and "
+        f"{format_time(e.failed_proof.rotating_us)} in the rotation, so some of their data stays cached."
+    )
+    return Note("cache-not-cold", evidence, advice)
+
+
+def windows(e: TimingEvidence) -> Note | None:
+    if not e.plan.whole:
+        return None
+    evidence = (
+        f"there was room for {e.plan.whole:,} copies of a table that is read only in part, so the {e.plan.copies:,} "
+        "in the rotation are shifted views of those. Most launches read other values of it than a plain call does."
+    )
+    return Note("table-shifted", evidence, level="info")
+
+
+def in_place(e: TimingEvidence) -> Note | None:
+    visits = math.ceil(e.timed.samples.launches_each / e.plan.copies)
+    if not e.in_place or visits == 1:
+        return None
+    evidence = f"inputs that change in place were restored only every {visits:,} launches on them."
+    advice = "If the speed depends on their values, as a sort's does, time it cold and in the burst regime."
+    return Note("in-place", evidence, advice)
+
+
+def state_changed(e: TimingEvidence) -> Note | None:
+    if not e.lasting_changes:
+        return None
+    more = len(e.lasting_changes) - _CHANGES_NAMED
+    named = "; ".join(e.lasting_changes[:_CHANGES_NAMED]) + f"; and {more:,} more" * (more > 0)
+    evidence = f"measuring changed state that cannot be restored. After the first call, {named}."
+    return Note("state-changed", evidence, "Measure a copy of those objects, or build them again before you use them.")

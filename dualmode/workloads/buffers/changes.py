@@ -1,0 +1,53 @@
+"""How the references that a search found have changed since."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from dualmode.workloads.buffers.reach import PLAIN, Place, Reach
+
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Change:
+    place: Place
+    now: Any
+
+    @property
+    def plain(self) -> bool:
+        """From one number, flag or text to another."""
+        return all(value is not None and isinstance(value, PLAIN) for value in (self.place.value, self.now))
+
+    def __str__(self) -> str:
+        before, now = (_describe(value) for value in (self.place.value, self.now))
+        return f"{self.place} was replaced" if before == now else f"{self.place} went from {before} to {now}"
+
+
+def changes(reach: Reach) -> Iterator[Change]:
+    for holder in reach.holders:
+        now = holder.read()
+        for key, before in holder.entries.items():
+            if (value := now.get(key, _ABSENT)) is not before and value is not _ABSENT and not _equal(before, value):
+                yield Change(Place(holder, key), value)
+
+
+def resized(reach: Reach) -> Iterator[str]:
+    """The containers that have another length."""
+    for place, container, length in reach.containers:
+        if len(container) != length:
+            yield f"{place} went from {length:,} to {len(container):,} entries"
+
+
+def shapes(reach: Reach) -> list[tuple[int, ...]]:
+    return sorted(array.layout.shape for array in reach.arrays.values())
+
+
+def _equal(first: object, second: object) -> bool:
+    return isinstance(first, PLAIN) and type(first) is type(second) and first == second
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, PLAIN):
+        return f"{value:g}" if isinstance(value, float) else repr(value)[:40]
+    return f"the shape {tuple(value.shape)}" if hasattr(type(value), "shape") else type(value).__name__

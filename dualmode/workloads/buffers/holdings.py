@@ -1,0 +1,149 @@
+"""The arrays that a case's callables hold themselves: what calls do to them, and leaving them as they were.
+
+An array's values are put back, and so is a reference to an array that each call replaces. Numbers and containers are
+never touched, since the program may count on them; `lasting_changes` names those that moved.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from dualmode.gpu.layout import holds_any
+from dualmode.gpu.protocol import Gpu
+from dualmode.workloads.buffers import autograd
+from dualmode.workloads.buffers.backup import Backup, Region
+from dualmode.workloads.buffers.changes import changes, resized, shapes
+from dualmode.workloads.buffers.operands import Operands
+from dualmode.workloads.buffers.reach import ForeignArray, HeldArray, Place, Reach
+from dualmode.workloads.case import Case, Function
+
+
+@dataclass
+class Held:
+    """What one callable holds once it has run.
+
+    Each call makes other arrays for the `replaced` places, and points the `moved` tensors at other memory. `growth`
+    says how its arrays get larger or more with each call, if they do; they are then left to it.
+    """
+
+    arrays: list[HeldArray] = field(default_factory=list)
+    foreign: list[ForeignArray] = field(default_factory=list)
+    replaced: list[Place] = field(default_factory=list)
+    moved: list[HeldArray] = field(default_factory=list)
+    growth: str | None = None
+
+
+class Holdings:
+    """`written` are the regions that a first call changed, and `changing` those that a second call changed again."""
+
+    def __init__(self, gpu: Gpu, case: Case, operands: Operands) -> None:
+        self._gpu, self._backup = gpu, Backup(gpu)
+        arguments = operands.arguments([None] * len(operands.arrays))
+        others = {f"argument {number}": argument for number, argument in enumerate(arguments, 1)}
+        self._roots = {name: {_name(function): function} | others for name, function in case.variants.items()}
+        self._before: dict[str, Reach] = {}
+        self._after: dict[str, Reach] = {}
+        self._undo: dict[str, Callable[[], None]] = {}
+        self.of: dict[str, Held] = {name: Held() for name in case.variants}
+        self.written: set[Region] = set()
+        self.changing: set[Region] = set()
+
+    @contextmanager
+    def protecting(self) -> Iterator[None]:
+        try:
+            for name in self._roots:
+                self._before[name] = self._search(name)
+                self._undo[name] = partial(self._roll_back, self._before[name], None)
+            yield
+        finally:
+            for undo in self._undo.values():
+                undo()
+            if not self._gpu.fault():
+                self._backup.restore()
+
+    def first_two_calls(self, name: str, call: Callable[[], object]) -> None:
+        """`call` waits for the GPU. What only the first call does is the callable's set-up, and stays."""
+        before = self._before[name]
+        by_others = set(map(str, changes(before)))
+        call()
+        written = self._backup.changed()
+        flags = {str(change.place) for change in changes(before) if change.plain and str(change) not in by_others}
+        after = self._after[name] = self._search(name)
+        call()
+        changing, again = self._backup.changed(), list(changes(after))
+        # A flag that was set once may say that an array has been filled, so the array must stay filled.
+        if set_up := bool(flags - {str(change.place) for change in again}):
+            self._backup.accept(written - changing)
+        self.written |= changing if set_up else written | changing
+        self.changing |= changing
+
+        held = self.of[name] = Held([*after.arrays.values()], after.foreign)
+        held.arrays += self._found(self._gpu.arrays.flat_buffers([array.handle.contents for array in held.arrays]))
+        held.moved = [array for array in held.arrays if self._has_moved(array)]
+        leading = after.leads_to_arrays()
+        replaced, grown = [change for change in again if change.place in leading], list(resized(after))
+        if (replaced or grown) and shapes(Reach(self._roots[name], self._gpu)) != shapes(after):
+            held.growth = str([*replaced, *grown][0])
+            gone = {change.place for change in replaced}
+            held.arrays = [array for array in held.arrays if gone.isdisjoint(array.places)]
+        else:
+            held.replaced = [change.place for change in replaced if change.place.holder.write]
+        self._undo[name] = partial(self._roll_back, before, held)
+
+    def search_everywhere(self, name: str, addresses: Sequence[int]) -> None:
+        """Adds the tensors at `addresses` that no reference of the callable leads to."""
+        held = self.of[name]
+        known = {id(value) for array in held.arrays for value in (array.value, array.handle.contents)}
+        found = self._found(
+            [tensor for tensor in (autograd.all_tensors() if addresses else ()) if id(tensor) not in known]
+        )
+        used = [array for array in found if holds_any(array.layout.span, addresses)]
+        self._backup.add(used)
+        held.arrays += used
+
+    def restore(self) -> None:
+        self._backup.restore()
+
+    def put_back(self, regions: set[Region]) -> None:
+        self._backup.put_back(regions)
+
+    def lasting_changes(self, name: str) -> list[str]:
+        """Since the first call."""
+        after, grows = self._after[name], self.of[name].growth
+        leading = after.leads_to_arrays() if grows else set()
+        moved = [str(change) for change in changes(after) if change.plain or change.place in leading]
+        lost = [f"{array.places[0] if array.places else 'an array'} has other values" for array in self._backup.lost()]
+        return [*moved, *resized(after), *lost]
+
+    def _search(self, name: str) -> Reach:
+        reach = Reach(self._roots[name], self._gpu)
+        self._backup.add(reach.arrays.values())
+        return reach
+
+    def _found(self, values: Sequence[object]) -> list[HeldArray]:
+        arrays = self._gpu.arrays
+        handles = [(value, handle) for value in values if (handle := arrays.hold(value))]
+        return [HeldArray(value, h, layout) for value, h in handles if (layout := arrays.layout(h.contents))]
+
+    def _has_moved(self, array: HeldArray) -> bool:
+        handle = array.handle.repoint and self._gpu.arrays.hold(array.value)
+        return bool(handle and self._gpu.arrays.layout(handle.contents) != array.layout)
+
+    def _roll_back(self, before: Reach, held: Held | None) -> None:
+        """With no `held`, a first call has failed, and every reference to an array goes back."""
+        moved = {id(array.value) for array in held.moved} if held else before.arrays.keys()
+        for array in before.arrays.values():
+            if id(array.value) in moved and array.handle.repoint and self._has_moved(array):
+                array.handle.repoint(array.handle.contents)
+        for place in held.replaced if held else ():
+            place.put(place.value)
+        leading, replaced = before.leads_to_arrays(), {str(place) for place in held.replaced} if held else None
+        for place in (change.place for change in changes(before)):
+            each_call = place in leading and (replaced is None or str(place) in replaced)
+            if place.holder.write and (each_call or place.key == "grad"):
+                place.put(place.value)
+
+
+def _name(function: Function) -> str:
+    return getattr(function, "__name__", type(function).__name__)
