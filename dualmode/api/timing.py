@@ -120,14 +120,14 @@ def do_bench(
         (row,) = _measure(case, spec_of(fn), settings, DO_BENCH, errors).measurements
         if errors or row.status == "failed":
             raise errors[0] if errors else MeasurementError(text_of(row.notes))
-        for note in row.notes:
-            if note.level != "info" and note.code not in _BUDGET_NOTES:
-                warnings.warn(f"{note.code}: {note.evidence} dm.bench(fn) gives the next step.", stacklevel=3)
         return row
 
     row = timed("auto")
     if any(note.code == "unseen-stream" for note in row.notes):
         row = timed("sync")
+    for note in row.notes:
+        if note.level != "info" and note.code not in _BUDGET_NOTES:
+            warnings.warn(f"{note.code}: {note.evidence} dm.bench(fn) gives the next step.", stacklevel=2)
     times_ms = [time_us / 1000 for time_us in row.samples.time_us] if row.samples else [0.0]
     if quantiles is None:
         return _SUMMARIES[return_mode](times_ms)

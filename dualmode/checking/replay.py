@@ -76,6 +76,8 @@ class Replayer:
                 self._arrays.poison(array, data.poison)
             self.load(data, copy)  # afterwards, since an output may be a view of an input
         self._gpu.time([variant.block])
+        most = max(self._count_returned(variant, copy) for copy in copies)
+        copies = [copy for copy in copies if self._count_returned(variant, copy) == most]
         if not data.halve and data.reverse is None and self._case.updates != "any":
             for i in self._operands.read_only:
                 if not all(self._arrays.same(self._sets[copy][i], self._operands.arrays[i]) for copy in copies):
@@ -116,6 +118,10 @@ class Replayer:
     def _returned(self, variant: TimedVariant, copy: int, fresh: bool) -> list[Array]:
         arrays = [leaf for leaf in variant.call.returned[copy] if self._arrays.layout(leaf)]
         return [array for array, is_fresh in zip(arrays, variant.fresh, strict=False) if is_fresh == fresh]
+
+    def _count_returned(self, variant: TimedVariant, copy: int) -> int:
+        """A callable with a CUDA graph of its own may have taken back all but its last result."""
+        return sum(self._arrays.layout(leaf) is not None for leaf in variant.call.returned[copy])
 
     def _shares(self, value: object, others: Sequence[Array]) -> bool:
         layout = self._arrays.layout(value)

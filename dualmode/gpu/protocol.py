@@ -13,7 +13,6 @@ from dualmode.runs.settings import Fill, Timer
 Array = Any
 Enqueue = Callable[[], object]
 
-INSPECTED_LAUNCHES = 16
 ALIGNMENT = 512
 """What CuPy's and PyTorch's allocators give. A copy of an array lies at the same offset from it as its original."""
 
@@ -126,22 +125,20 @@ class Replicas(Protocol):
 
 @dataclass(frozen=True)
 class Contents:
-    """What a graph holds. The last two are None where the driver cannot tell.
+    """What a graph holds. `kernels` and `addresses` are None where the driver cannot tell.
 
     `kernels` has a name for each kernel node. `addresses` are sorted, and hold every word that a node is given, so
-    also those that are no address.
+    also those that are no address. `allocations` are PyTorch's at those addresses that are older than the capture.
     """
 
     operations: int
     kernels: tuple[str, ...] | None = None
     addresses: tuple[int, ...] | None = None
+    allocations: tuple[Span, ...] = ()
 
 
 class Block(Protocol):
-    """Launches that are timed together, between one pair of events.
-
-    Only a graph of up to INSPECTED_LAUNCHES launches has `contents`.
-    """
+    """Launches that are timed together, between one pair of events. Only an inspected graph has `contents`."""
 
     @property
     def timer(self) -> Timer: ...
@@ -216,7 +213,9 @@ class Gpu(Protocol):
     def fault(self) -> str | None:
         """The driver's name for the fault that has spoilt the context, if one has. Only a new process mends that."""
 
-    def record(self, launch: Enqueue, launches: int, timer: Timer) -> AbstractContextManager[Block]:
+    def record(
+        self, launch: Enqueue, launches: int, timer: Timer, inspect: bool = False
+    ) -> AbstractContextManager[Block]:
         """A block of `launches` calls. Raises TimerRefusedError, here or from `time`, and never waits without limit."""
 
     def time(self, blocks: Sequence[Block]) -> list[Timing]:

@@ -117,7 +117,11 @@ def _try(gpu: Gpu, variant: str, function: Function, operands: Operands, holding
     gpu.synchronize()
     launch_us = max(1.0, host_s * 1e5, (gpu.now() - began - host_s) * 1e6) / _WARMUP_LAUNCHES
     returned_bytes = sum(layout.nbytes for leaf in call.returned[0] if (layout := gpu.arrays.layout(leaf)))
-    if capture and held.arrays and not held.growth:
-        with suppress(TimerRefusedError), gpu.record(call, 1, "graph") as block:
-            addresses = block.contents.addresses if block.contents else None
+    if capture and not held.growth:
+        with suppress(TimerRefusedError), holdings.undoing_a_refusal(variant):
+            with gpu.record(call, 1, "graph", inspect=True) as block:
+                contents = block.contents
+            if contents:
+                addresses = contents.addresses
+                holdings.account_for(variant, call.others(gpu.arrays, contents.allocations), addresses or ())
     return Usage(launch_us, max(1, round(COMMAND.block_us / launch_us)), returned_bytes, addresses)

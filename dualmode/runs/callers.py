@@ -23,5 +23,5 @@ class Caller:
 
 
 COMMAND = Caller(keywords=False)
-BENCH = Caller(keywords=True)
+BENCH = Caller(keywords=True, block_us=1250)
 DO_BENCH = Caller(keywords=True, thorough=False, block_us=600, burst_launches=1)

@@ -107,10 +107,9 @@ def _above_peak(e: TimingEvidence) -> Note | None:
 
 
 def _launch_bound(e: TimingEvidence) -> Note | None:
-    if TIMERS[e.timer].includes_host or e.host_us <= 1.05 * e.time_us:
+    if TIMERS[e.timer].includes_host or min(e.host_us, e.eager_us or e.host_us) <= 1.05 * e.time_us:
         return None
-    loop = f" Such a loop takes {format_time(e.eager_us)} per call." if e.eager_us else ""
-    evidence = f"a call takes the host {format_time(e.host_us)}, so a Python loop would leave the GPU waiting.{loop}"
+    evidence = f"a call takes the host {format_time(e.eager_us or e.host_us)}, so a Python loop leaves the GPU waiting."
     return Note("launch-bound", evidence, "Use a CUDA graph, or fuse or batch the work.", "info")
 
 

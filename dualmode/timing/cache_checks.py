@@ -11,6 +11,15 @@ _FOREIGN = {
     "jax": ("JAX arrays", "dualmode rotates CuPy's and PyTorch's arrays only."),
     "numba": ("Numba's device arrays", "Give the kernel CuPy arrays, which Numba accepts and dualmode rotates."),
     "sparse": ("sparse tensors", "dualmode rotates strided tensors only."),
+    "graph": (
+        "arrays beside the callable's own CUDA graph",
+        'Time it without that graph, and compile it without mode="reduce-overhead": dualmode makes a graph itself.',
+    ),
+    "hidden": (
+        "tensors that no Python object refers to",
+        "Such are the weights that autocast has cached and TorchScript's constants. Enter autocast inside the "
+        "callable, and keep weights as parameters.",
+    ),
     "pinned": (
         "CuPy arrays whose references cannot be rebound",
         "Call the array's method in a function: lambda: x.sum(), not x.sum.",
@@ -55,8 +64,8 @@ def windows(e: TimingEvidence) -> Note | None:
     if not e.plan.whole:
         return None
     evidence = (
-        f"there was room for {e.plan.whole:,} copies of a table that is read only in part, so the {e.plan.copies:,} "
-        "in the rotation are shifted views of those. Most launches read other values of it than a plain call does."
+        f"there was no room for {e.plan.copies:,} copies of a table that is read only in part, so the rotation has "
+        f"shifted views of {e.plan.whole:,}. Most launches read other values of it than a plain call does."
     )
     return Note("table-shifted", evidence, level="info")
 

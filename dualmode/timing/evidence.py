@@ -74,6 +74,6 @@ class TimingEvidence:
     def cache(self) -> CacheState:
         if self.plan.cache != "cold" or self.evicts_each_launch:
             return self.plan.cache
-        if not self.rotated_bytes:
+        if not self.rotated_bytes and (self.fixed_bytes or not self.fixed):
             return "warm"
         return "partial" if self.fixed_bytes or self.failed_proof else "cold"

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from dualmode.timing.audit import FLOOR_MATTERS_BELOW_US
 from dualmode.timing.evidence import TimingEvidence
 from dualmode.timing.pilot import Captured, Estimate, FirstCalls, first_calls, require_work, try_timer
 from dualmode.timing.rotated import RotatedCase, Subject
+from dualmode.timing.same_program import trace_plain_call
 from dualmode.timing.timed_row import timed_row
 from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import build_case, work_of
@@ -68,7 +69,7 @@ class TimingSession:
         self._gpu, self._case, self._settings = subject.gpu, subject.case, subject.settings
         self._operands, self._holdings = subject.operands, subject.holdings
         self._firsts: dict[str, FirstCalls] = {}
-        self._captured = dict.fromkeys(self._case.variants, Captured())
+        self._captured: dict[str, Captured] = {}
         self._rows: dict[tuple[str, Regime], Measurement] = {}
 
     def measure(self) -> list[Measurement]:
@@ -112,22 +113,24 @@ class TimingSession:
                 raise
 
     def _try_variants(self) -> None:
-        scratch = self._gpu.arrays.replicate(self._operands.arrays, 1)
+        scratch = Rotation(self._gpu.arrays, self._operands)
         for name in self._pending():
             with self._blaming(name):
                 scratch.restore(range(len(self._operands.arrays)))
-                first = first_calls(
-                    self._gpu, name, self._case.variants[name], self._operands, self._holdings, scratch.sets[0]
-                )
+                function = self._case.variants[name]
+                first = first_calls(self._gpu, name, function, self._operands, self._holdings, scratch.sets[0])
                 if first.changed and self._case.updates != "any":
                     raise faults.input_overwritten(self._operands.inputs.index(first.changed[0]))
-                self._firsts[name] = first
+                plain = trace_plain_call(self._gpu, RotatingCall(function, scratch, self._holdings.of[name]))
+                if plain.replays_a_graph:
+                    self._holdings.leave_in_place(name)
+                self._firsts[name], self._captured[name] = first, Captured(eager_kernels=plain.kernels)
 
     def _time_with_the_best_timer(self) -> None:
         """All variants get one timer, since a ratio of two timers' times would be wrong."""
         refusals: list[str] = []
         for timer in TIMERS if self._settings.timer == "auto" else (self._settings.timer,):
-            why = f"timed with the {timer} timer, because {', and '.join(refusals)}."
+            why = f"timed with the {timer} timer, because {', and '.join(dict.fromkeys(refusals))}."
             notes = [Note("timer-fallback", why, level="info")] if refusals else []
             try:
                 if estimates := self._estimate(timer):
@@ -154,10 +157,12 @@ class TimingSession:
                     [i for i in self._operands.inputs if i not in self._operands.read_only or i in first.changed]
                 )
                 call = RotatingCall(self._case.variants[name], scratch, held)
-                estimate = try_timer(self._gpu, call, first, timer, self._captured[name], self._subject.caller)
-                self._captured[name] = estimate.captured
-                if choosing and estimate.captured.other_program and TIMERS[timer].replays:
-                    raise TimerRefusedError(estimate.captured.other_program)
+                with self._holdings.undoing_a_refusal(name) if TIMERS[timer].replays else nullcontext():
+                    estimate = try_timer(self._gpu, call, first, timer, self._captured[name], self._subject.caller)
+                captured = self._captured[name] = estimate.captured
+                if choosing and captured.other_program and TIMERS[timer].replays:
+                    raise TimerRefusedError(captured.other_program)
+                self._holdings.account_for(name, captured.allocations, captured.addresses or ())
                 estimates[name] = estimate
         return estimates
 

@@ -6,21 +6,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dualmode.checking import faults
-from dualmode.gpu.protocol import INSPECTED_LAUNCHES, Array, Block, Contents, Gpu
+from dualmode.gpu.layout import Span
+from dualmode.gpu.protocol import Array, Block, Contents, Gpu
 from dualmode.runs.callers import Caller
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.settings import Timer
-from dualmode.timing.same_program import difference, eager_kernels
+from dualmode.timing.same_program import difference
 from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands, leaves
 from dualmode.workloads.buffers.rotating_call import RotatingCall
 from dualmode.workloads.case import Function
 
+PILOT_LAUNCHES = 16
+
 _PILOT_US = 1000
 _UNSEEN_US = 8  # a probe's own noise is a few microseconds
 _UNSEEN_SHARE = 0.02
 _SYNC_US = 50
-_PROBE_US = 100_000
+_PROBE_US, _PROBE_HOST_US, _PROBE_CALLS = 100_000, 2000, 4
 _EMPTY_KERNEL_US = 0.5  # in a graph; outside one it takes over 1.5
 
 
@@ -43,11 +46,13 @@ class FirstCalls:
 class Captured:
     """What an attempt to capture it showed. That holds under the other timers too.
 
-    `addresses` and `unused` are as in `Usage`. `other_program` says how the graph differs from `eager_kernels`.
+    `addresses` and `unused` are as in `Usage`, and `allocations` as in `Contents`, less the operands' copies.
+    `other_program` says how the graph differs from `eager_kernels`, which are a plain call's.
     """
 
     addresses: tuple[int, ...] | None = None
     unused: frozenset[int] = frozenset()
+    allocations: tuple[Span, ...] = ()
     eager_kernels: Counter[str] | None = None
     other_program: str | None = None
 
@@ -81,7 +86,7 @@ def first_calls(
     changed: list[int] = []
     holdings.first_two_calls(name, call)
     wall_us = max(1.0, walls_s[1] * 1e6)
-    launches = max(1, min(INSPECTED_LAUNCHES, int(_PILOT_US / wall_us)))
+    launches = max(1, min(PILOT_LAUNCHES, int(_PILOT_US / wall_us)))
 
     older = [layout for leaf in leaves((results[0], scratch)) if (layout := gpu.arrays.layout(leaf))]
     returned = [layout for leaf in leaves(results[1]) if (layout := gpu.arrays.layout(leaf))]
@@ -101,7 +106,7 @@ def try_timer(
     gpu: Gpu, call: RotatingCall, first: FirstCalls, timer: Timer, earlier: Captured, caller: Caller
 ) -> Estimate:
     """Raises TimerRefusedError where another timer might do, and WrongResultError where none should."""
-    with gpu.record(call, first.launches, timer) as block:
+    with gpu.record(call, first.launches, timer, inspect=True) as block:
         runs = 2 if first.wall_us < _PILOT_US else 1
         launch_us = gpu.time([block] * runs)[-1].elapsed_us / block.launches
     contents = block.contents
@@ -110,21 +115,22 @@ def try_timer(
 
     # Not `first.launches`: one slow early call would make that 1, and one short kernel is lost in the probe's noise.
     seen_us = max(launch_us, _EMPTY_KERNEL_US)
-    calls = max(1, int(min(INSPECTED_LAUNCHES, _PILOT_US / seen_us, _PROBE_US / first.wall_us)))
+    by_host = min(_PROBE_US / first.wall_us, max(_PROBE_CALLS, _PROBE_HOST_US / max(first.host_us, 1.0)))
+    calls = max(1, int(min(PILOT_LAUNCHES, _PILOT_US / seen_us, by_host)))
     # Another process's time slice looks like unseen work, but not three times running.
     probes = (_unseen_us(gpu, call, calls, timer, launch_us + first.host_us) for _ in range(3))
     if (unseen_us := _least_above(probes, _UNSEEN_US + _UNSEEN_SHARE * launch_us * calls)) is not None:
         raise faults.unseen_stream(unseen_us / calls, caller)
-    captured = _captured(gpu, call, block, contents) if contents else earlier
+    captured = _captured(gpu, call, block, contents, earlier.eager_kernels) if contents else earlier
     if contents and not contents.operations and not captured.other_program:
         raise faults.no_gpu_work("its CUDA graph is empty")
     return Estimate(first, captured, seen_us, operations, kernels)
 
 
-def _captured(gpu: Gpu, call: RotatingCall, block: Block, contents: Contents) -> Captured:
-    eager = eager_kernels(gpu, call)
+def _captured(gpu: Gpu, call: RotatingCall, block: Block, contents: Contents, eager: Counter[str] | None) -> Captured:
     addresses = contents.addresses if contents.operations else None
-    return Captured(addresses, call.unused(gpu.arrays, addresses), eager, difference(block, eager))
+    unused, allocations = call.unused(gpu.arrays, addresses), call.others(gpu.arrays, contents.allocations)
+    return Captured(addresses, unused, allocations, eager, difference(block, eager))
 
 
 def _unseen_us(gpu: Gpu, call: RotatingCall, calls: int, timer: Timer, seen_us: float) -> float:

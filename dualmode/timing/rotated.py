@@ -8,13 +8,13 @@ from functools import partial
 
 from dualmode.checking.check import Checker, CheckResult
 from dualmode.checking.replay import Replayer, TimedVariant
-from dualmode.gpu.protocol import INSPECTED_LAUNCHES, Block, Gpu, TimerRefusedError, TraceUnavailableError
+from dualmode.gpu.protocol import Block, Gpu, TimerRefusedError, TraceUnavailableError
 from dualmode.runs.callers import Caller
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.settings import BenchSettings, Regime, Timer
 from dualmode.timing.loop import LoopResult, VariantBlock, burst, sustained
 from dualmode.timing.pacing import Pacer
-from dualmode.timing.pilot import Estimate
+from dualmode.timing.pilot import PILOT_LAUNCHES, Estimate
 from dualmode.timing.sizing import copies_for_one_visit, launches_for_length, launches_per_block
 from dualmode.timing.tracing import Replay, Tracer
 from dualmode.workloads.buffers.backup import Region
@@ -105,7 +105,7 @@ class RotatedCase:
     def eager_us(self, name: str) -> float:
         """A call in a plain loop on one set of arrays."""
         estimate, gpu, function = self._estimates[name], self._gpu, self._subject.case.variants[name]
-        most = INSPECTED_LAUNCHES if self.in_place else _EAGER_CALLS
+        most = PILOT_LAUNCHES if self.in_place else _EAGER_CALLS
         calls = max(1, min(most, round(_EAGER_US / max(estimate.launch_us, estimate.first.host_us))))
         arguments = self._subject.operands.arguments(self._rotation.sets[0])
         self._restore(self._state)

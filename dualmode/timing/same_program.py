@@ -1,6 +1,7 @@
 """Whether a graph holds the kernels that a plain call launches. Some libraries take another path under capture."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from dualmode.gpu.protocol import Block, Enqueue, Gpu, TraceUnavailableError
 from dualmode.text.kernel_names import short_name
@@ -8,14 +9,22 @@ from dualmode.text.phrases import format_count
 from dualmode.timing.launches import TracedBlock
 
 
-def eager_kernels(gpu: Gpu, call: Enqueue) -> Counter[str] | None:
-    """None where there is no trace, or where two calls in a row differ."""
+class PlainCall(NamedTuple):
+    """`kernels` is None where there is no trace, or where two calls in a row differ."""
+
+    kernels: Counter[str] | None = None
+    replays_a_graph: bool = False
+
+
+def trace_plain_call(gpu: Gpu, call: Enqueue) -> PlainCall:
     try:
         with gpu.record(call, 1, "sync") as block:
-            first, second = (TracedBlock(run.activities, 1).kernel_counts() for run in gpu.trace([block, block]))
+            first, second = (TracedBlock(run.activities, 1) for run in gpu.trace([block, block]))
     except TraceUnavailableError:
-        return None
-    return first if first == second else None
+        return PlainCall()
+    kernels = second.kernel_counts()
+    in_graph = any(activity.in_graph for activity in second.activities)
+    return PlainCall(kernels if first.kernel_counts() == kernels else None, in_graph)
 
 
 def difference(block: Block, eager: Counter[str] | None) -> str | None:

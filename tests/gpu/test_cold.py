@@ -189,6 +189,58 @@ def test_a_cache_that_grows_is_named_and_keeps_true_values(torch, rand):
     assert (cache.keys == 1).all()
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_is_as_cold_as_the_module_or_says_that_it_is_not(torch, rand):
+    linear = functools.partial(torch.nn.Linear, device="cuda", dtype=torch.bfloat16)
+    module, x = torch.nn.Sequential(linear(1024, 2048), torch.nn.GELU(), linear(2048, 1024)).eval(), rand(16, 1024)
+    with torch.no_grad():
+        truth = row(module, x).time_us
+        traced = torch.jit.trace(module, x)
+        for found in (row(traced, x), row(torch.jit.script(copy.deepcopy(module)), x)):
+            assert (found.cache, found.time_us) == ("cold", pytest.approx(truth, rel=0.04))
+        frozen = row(torch.jit.freeze(torch.jit.script(copy.deepcopy(module))), x)
+    assert "cache-warm" in frozen.warnings or frozen.time_us == pytest.approx(truth, rel=0.04)
+
+
+def test_weights_that_autocast_has_cached_are_not_called_cold(torch, rand):
+    layer, x = torch.nn.Linear(2048, 2048, device="cuda"), rand(64, 2048)
+    with torch.autocast("cuda", torch.bfloat16):
+        found = row(layer, x)
+    assert (found.cache, "Enter autocast inside" in found.warnings["cache-warm"]) == ("partial", True)
+    assert row(torch.autocast("cuda", torch.bfloat16)(layer), x).cache == "cold"
+
+
+def test_a_module_compiled_into_cuda_graphs_keeps_its_one_graph(torch, rand, linear):
+    from torch._inductor.cudagraph_trees import get_manager
+
+    compiled, x = torch.compile(torch.nn.Sequential(linear, torch.nn.GELU()), mode="reduce-overhead"), rand(8, 4096)
+    with torch.no_grad():
+        found = row(compiled, x, reference=lambda x: torch.nn.functional.gelu(x @ linear.weight.to(x.dtype).T))
+        assert (found.check, "own CUDA graph" in found.warnings["cache-warm"]) == ("passed", True)
+        assert len(list(get_manager(0).get_roots())) == 1
+        assert row(compiled, x).kernel_time_us == pytest.approx(found.kernel_time_us, rel=0.05)
+        torch.testing.assert_close(compiled(x), torch.nn.functional.gelu(linear(x)), atol=0.02, rtol=0.02)
+
+
+def test_a_step_with_a_gradient_scaler_survives_the_attempt_to_capture_it(torch):
+    model, x = torch.nn.Linear(512, 512, device="cuda"), torch.randn(256, 512, device="cuda")
+    optimizer, scaler = torch.optim.SGD(model.parameters(), lr=0.1), torch.amp.GradScaler()
+
+    def step():
+        with torch.autocast("cuda"):
+            loss = model(x).square().mean()
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        found = row(step, max_time=0.05)
+        step()
+    assert (found.timer, "state-changed" in found.warnings) == ("sync", False)
+
+
 def test_arrays_of_other_libraries_get_advice_that_fits(cp):
     cuda = pytest.importorskip("numba.cuda")
     x = cuda.to_device(dm.fill(1 << 20).get())
@@ -199,9 +251,9 @@ def test_arrays_of_other_libraries_get_advice_that_fits(cp):
     assert (found.cache, "Give the kernel CuPy arrays" in found.warnings["cache-warm"]) == ("warm", True)
 
 
-def test_eviction_empties_the_cache(cp):
-    gpu, x = open_gpu(), dm.fill(open_gpu().device.l2_bytes // 16)
-    with gpu.activate(), gpu.record(lambda: cp.negative(x, out=x), 2, "graph") as block:
-        cp.negative(x, out=x)
-        first, second = gpu.trace([block, gpu.evicting(block)])[1].activities
-    assert first.end - first.start > 1.1 * (second.end - second.start)
+def test_eviction_empties_the_cache(torch):
+    gpu = open_gpu()
+    x = dm.fill(gpu.device.l2_bytes // 16, torch.float32).neg_()
+    with gpu.activate(), gpu.record(x.neg_, 2, "graph") as block:
+        warm, evicted = (run.activities[0] for run in gpu.trace([block, block, gpu.evicting(block)])[1:])
+    assert evicted.end - evicted.start > 1.15 * (warm.end - warm.start)

@@ -112,6 +112,7 @@ def test_a_transformers_model_is_timed_on_the_kernels_of_a_plain_call(torch):
 
     results = dm.bench(decode, token, max_time=0.2)
     assert cache.layers[0].keys is keys
+    decode(token)  # from now on the cache is a cropped view, which another kernel copies
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True) as profiled:
         decode(token)
         torch.cuda.synchronize()

@@ -24,14 +24,15 @@ GATED_GAP_US = 1.0
 _active = []
 
 
-def launch(us, effect=None, *, name="kernel", unseen=False, reads=None, grid=1, early_us=0.0):
+def launch(us, effect=None, *, name="kernel", unseen=False, reads=None, grid=1, early_us=0.0, in_graph=False):
     """`us` is the kernel's duration at the full clock, or a function of the GPU. `unseen` is another stream.
 
     `reads` are the arrays that it is given, each with the microseconds that a cache miss adds, and perhaps the bytes
     that it touches. It starts `early_us` before the kernel in front of it ends, if that one does so too.
+    `in_graph` is a kernel of the callable's own CUDA graph.
     """
     reads = None if reads is None else [(a.ctypes.data, us, *(size or [a.nbytes])) for a, us, *size in reads]
-    _active[-1].submit(Kernel(us, effect, name, unseen, reads, grid, early_us))
+    _active[-1].submit(Kernel(us, effect, name, unseen, reads, grid, early_us, in_graph))
 
 
 def capturing():
@@ -59,6 +60,7 @@ class Kernel:
     reads: list | None = None
     grid: int = 1
     early_us: float = 0.0
+    in_graph: bool = False
 
 
 @dataclass
@@ -68,6 +70,7 @@ class Block:
     launch: object
     captured: list = field(default_factory=list)
     evicts: bool = False
+    allocations: tuple = ()
 
     @property
     def contents(self):
@@ -75,7 +78,7 @@ class Block:
             return None
         known = all(kernel.reads is not None for kernel in self.captured)
         addresses = tuple(sorted(read[0] for kernel in self.captured for read in kernel.reads)) if known else None
-        return Contents(len(self.captured), tuple(kernel.name for kernel in self.captured), addresses)
+        return Contents(len(self.captured), tuple(kernel.name for kernel in self.captured), addresses, self.allocations)
 
 
 class ScriptedGpu:
@@ -89,6 +92,7 @@ class ScriptedGpu:
         self.timer, self.captured, self.spoilt, self.launched = None, None, None, 0
         self.unseen_total_us = self.stale_us = 0.0
         self.cached, self.activities, self.chained = {}, None, False
+        self.allocations = ()
         self.random = random.Random(index)
 
     @property
@@ -124,7 +128,7 @@ class ScriptedGpu:
             self.chained = bool(kernel.early_us)
             if self.activities is not None and kernel.name != "dualmode_empty":
                 operation = Operation(kernel.name, (kernel.grid, 1, 1), (128, 1, 1), 32, 0)
-                self.activities.append(Activity(self.time_s * 1e6, self.time_s * 1e6 + us, operation))
+                self.activities.append(Activity(self.time_s * 1e6, self.time_s * 1e6 + us, operation, kernel.in_graph))
             self.time_s += us / 1e6
 
     def _miss_us(self, address, us, size):
@@ -162,8 +166,8 @@ class ScriptedGpu:
             self.timer, self.captured = None, None
 
     @contextmanager
-    def record(self, launch, launches, timer):
-        block = Block(timer, launches, launch)
+    def record(self, launch, launches, timer, inspect=False):
+        block = Block(timer, launches, launch, allocations=self.allocations)
         if timer == "graph":
             with self._calling(timer, block.captured):
                 for _ in range(launches):

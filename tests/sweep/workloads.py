@@ -116,7 +116,8 @@ def cyclic(n, does):
 
 @dm.workload(n=0, does="fine")
 def arrays(n, does):
-    """Odd cases have nothing to rotate, so their rows are not cold."""
+    """Odd cases are short and have nothing to rotate, so their rows are not cold."""
     log(n)
-    inputs = () if n % 2 else (dm.fill(8192, "float32"),)
-    return dm.Case(lambda *arrays: act(does)(), inputs)
+    if n % 2:
+        return dm.Case(lambda: gpu.launch(500))
+    return dm.Case(lambda x: act(does)(), (dm.fill(8192, "float32"),))

@@ -40,7 +40,7 @@ def test_a_rotation_that_memory_cuts_short_is_not_called_cold(measure):
     assert "free memory allowed 2 of the 8 copies" in note(row, "rotation-short")
 
 
-def test_a_closure_is_warm_and_asking_for_warm_needs_no_note(measure):
+def test_a_callable_without_arrays_is_warm_and_asking_for_warm_needs_no_note(measure):
     (row,) = measure(lambda: dm.Case(lambda: launch(100)))
     assert (row.cache, codes(row)) == ("warm", ["cache-warm"])
     (row,) = measure(cache="warm")

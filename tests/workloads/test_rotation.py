@@ -50,9 +50,10 @@ def test_one_copy_that_dwarfs_the_l2_is_cold():
     assert [plan(size, held=size).copies for size in (3 * L2, 4 * L2)] == [2, 1]
 
 
-def test_a_table_gets_as_many_whole_copies_as_fit():
+def test_a_table_whose_copies_do_not_fit_gets_windows_into_a_few():
     assert plan(4 * MB, table=1000 * MB, free=60_000 * MB) == RotationPlan(25, 25, "cold")
-    assert plan(4 * MB, table=9000 * MB, free=60_000 * MB) == RotationPlan(25, 25, "cold", whole=3)
+    assert plan(4 * MB, table=1000 * MB, free=40_000 * MB) == RotationPlan(25, 25, "cold", whole=4)
+    assert plan(4 * MB, table=9000 * MB, free=60_000 * MB) == RotationPlan(25, 25, "cold", whole=2)
     assert plan(4 * MB, table=20_000 * MB, free=60_000 * MB).cache == "warm"
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from dualmode.dtypes import DType, find_dtype
 from dualmode.errors import MachineError
 from dualmode.gpu.layout import Layout, Span
-from dualmode.gpu.protocol import Array, Handle
+from dualmode.gpu.protocol import ALIGNMENT, Array, Handle
 
 _FILLED = 0.9
 
@@ -101,7 +101,16 @@ def library_of(value: object) -> Library | None:
     if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter) or not tensor.is_cuda:
         return None
     special = tensor.is_quantized or tensor.is_nested or tensor.is_conj() or tensor.is_neg()
-    return LIBRARIES["torch"] if tensor.layout == torch.strided and not special else None
+    return LIBRARIES["torch"] if tensor.layout == torch.strided and not special and _has_memory(tensor) else None
+
+
+def _has_memory(tensor: Any) -> bool:
+    """torch.compile's CUDA graphs take a result's memory back at the next call."""
+    try:
+        tensor.data_ptr()
+    except RuntimeError:
+        return False
+    return True
 
 
 def hold(value: Any, device: int) -> Handle | None:
@@ -130,6 +139,18 @@ def flat_buffers(arrays: Sequence[Array]) -> list[Array]:
             with sys.modules["torch"].inference_mode(first.is_inference()):
                 found.append(first.new_empty(0).set_(first.untyped_storage()))
     return found
+
+
+def older_allocations(capturing: int) -> list[Span]:
+    """PyTorch's live ones, without those of the streams that are being captured: results, and cuBLAS's workspaces."""
+    try:
+        segments = torch.cuda.memory_snapshot() if (torch := active_torch()) else []
+    except RuntimeError:  # only its own allocator keeps the record
+        return []
+    streams = {capturing, *(segment["stream"] for segment in segments if any(segment["segment_pool_id"]))}
+    blocks = (block for segment in segments if segment["stream"] not in streams for block in segment["blocks"])
+    live = (block for block in blocks if block["state"] == "active_allocated" and block["size"] > ALIGNMENT)
+    return [(block["address"], block["address"] + block["requested_size"]) for block in live]
 
 
 def to_device(value: Any) -> Array:

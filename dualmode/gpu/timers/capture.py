@@ -1,6 +1,7 @@
 """Capturing launches in a CUDA graph."""
 
 import gc
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -63,8 +64,10 @@ def plain_graph(stream: int, work: Enqueue) -> Iterator[Enqueue]:
 
 
 def refusal(error: BaseException | None) -> str:
+    """It frees the stopped call's variables: a loss would tie later backward passes to the capture's stream."""
     cause = "it synchronises, launches on the default stream or leaves another stream unjoined"
     if error is not None:
+        traceback.clear_frames(error.__traceback__)
         first_line = str(error).strip().partition("\n")[0]
         cause = f"{type(error).__name__}: {first_line[:160]}"
     return f"it cannot be captured in a CUDA graph ({cause})"

@@ -58,9 +58,11 @@ class Timers:
             pass
         cupy.cuda.runtime.deviceSynchronize()
 
-    def record(self, launch: Enqueue, launches: int, timer: Timer) -> AbstractContextManager[GraphBlock | EagerBlock]:
+    def record(
+        self, launch: Enqueue, launches: int, timer: Timer, inspect: bool = False
+    ) -> AbstractContextManager[GraphBlock | EagerBlock]:
         if TIMERS[timer].replays:
-            return graph_block(self._stream, self._aside, launch, launches)
+            return graph_block(self._stream, self._aside, launch, launches, inspect)
         return nullcontext(EagerBlock(launch, launches, timer))
 
     def time(self, blocks: Sequence[Any]) -> list[Timing]:
@@ -109,8 +111,8 @@ class Timers:
             return None
         calls = EagerBlock(launch, launches, timer).enqueue
         began_s = time.perf_counter()
-        capturable = TIMERS[timer].replays and self._capture_only(calls)
-        timeout_s = _GATE_S + 3 * (time.perf_counter() - began_s)
+        capturable = TIMERS[timer].replays and self._capture_only(launch)
+        timeout_s = _GATE_S + 3 * launches * (time.perf_counter() - began_s)
         cupy.cuda.runtime.deviceSynchronize()
         if not capturable:
             try:
@@ -159,7 +161,7 @@ class Timers:
                 call(cu.cuCtxWaitEvent, self._context, opened.ptr)
             yield
             if self._gate.expired:
-                raise TimerRefusedError(f"it waits for the GPU, or keeps the host for more than {timeout_s:.2g} s")
+                raise TimerRefusedError(f"it waits for the GPU, or keeps the host for more than {_GATE_S} s")
 
 
 def _between_us(start: Any, end: Any) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 import cupy
 
-from dualmode.gpu.protocol import INSPECTED_LAUNCHES, Contents, Enqueue
+from dualmode.gpu.protocol import Contents, Enqueue
 from dualmode.gpu.timers.capture import plain_graph
 from dualmode.gpu.timers.graph_contents import contents_so_far
 from dualmode.gpu.timers.torch_graph import needs_torch_graph, torch_graph
@@ -24,7 +24,7 @@ class GraphBlock:
 
 
 @contextmanager
-def graph_block(stream: Any, aside: Any, launch: Enqueue, launches: int) -> Iterator[GraphBlock]:
+def graph_block(stream: Any, aside: Any, launch: Enqueue, launches: int, inspect: bool) -> Iterator[GraphBlock]:
     """It runs on `stream`, which is current. `aside` is a non-blocking stream, for PyTorch's sake.
 
     The graph keeps using memory that the callable freed, so that memory comes from pools that live as long as it does.
@@ -37,7 +37,7 @@ def graph_block(stream: Any, aside: Any, launch: Enqueue, launches: int) -> Iter
         with cupy.cuda.using_allocator(pool.malloc):
             for _ in range(launches):
                 launch()
-        if launches <= INSPECTED_LAUNCHES:
+        if inspect:
             contents = contents_so_far(cupy.cuda.get_current_stream().ptr)
 
     with_torch = needs_torch_graph(stream, aside, launch)

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from dualmode.gpu.arrays.libraries import older_allocations
 from dualmode.gpu.driver import call, cu
+from dualmode.gpu.layout import holds_any
 from dualmode.gpu.protocol import Contents
 from dualmode.text.kernel_names import demangle
 
@@ -34,7 +36,10 @@ def contents_so_far(stream: int) -> Contents:
             words.update(_moved(node, kind))
     except RuntimeError:  # a driver before CUDA 12.4 tells neither
         return Contents(operations)
-    return Contents(operations, names, tuple(sorted(words)))
+    addresses = tuple(sorted(words))
+    return Contents(
+        operations, names, addresses, tuple(s for s in older_allocations(stream) if holds_any(s, addresses))
+    )
 
 
 def _name(kernel: Any) -> str:

@@ -32,6 +32,16 @@ def kept_by(node: Any) -> dict[str, Any]:
     return found
 
 
+def is_scripted(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and issubclass(type(value), torch.jit.ScriptModule)
+
+
+def scripted_tensors(module: Any) -> dict[str, Any]:
+    """TorchScript keeps them in C++."""
+    return dict(module.named_parameters()) | dict(module.named_buffers())
+
+
 def all_tensors() -> list[Any]:
     """Every one that has a Python object. It takes tens of milliseconds."""
     if (torch := sys.modules.get("torch")) is None:

@@ -33,10 +33,22 @@ def changes(reach: Reach) -> Iterator[Change]:
 
 
 def resized(reach: Reach) -> Iterator[str]:
-    """The containers that have another length."""
-    for place, container, length in reach.containers:
-        if len(container) != length:
-            yield f"{place} went from {length:,} to {len(container):,} entries"
+    """The containers that have another length, and are still in their place."""
+    for place, value, length, _ in reach.containers:
+        if len(value) != length and place.holder.read().get(place.key) is place.value:
+            yield f"{place} went from {length:,} to {len(value):,} entries"
+
+
+def rewind(reach: Reach) -> None:
+    """Everything is as the search found it."""
+    for _, value, length, entries in reach.containers:
+        if entries is not None and len(value) != length:
+            value.clear()
+            fill = getattr(value, "extend", None) or value.update
+            fill(entries if isinstance(value, dict) else entries.values())
+    for change in list(changes(reach)):
+        if change.place.holder.write:
+            change.place.put(change.place.value)
 
 
 def shapes(reach: Reach) -> list[tuple[int, ...]]:

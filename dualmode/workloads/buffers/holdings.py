@@ -1,7 +1,7 @@
 """The arrays that a case's callables hold themselves: what calls do to them, and leaving them as they were.
 
-An array's values are put back, and so is a reference to an array that each call replaces. Numbers and containers are
-never touched, since the program may count on them; `lasting_changes` names those that moved.
+An array's values are put back, and so is a reference to an array that each call replaces. Numbers and containers stay
+as whole calls leave them, since the program may count on them; `lasting_changes` names those that moved.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from dualmode.gpu.layout import holds_any
-from dualmode.gpu.protocol import Gpu
+from dualmode.gpu.layout import Span, distinct_bytes, holds_any
+from dualmode.gpu.protocol import Gpu, TimerRefusedError
 from dualmode.workloads.buffers import autograd
 from dualmode.workloads.buffers.backup import Backup, Region
-from dualmode.workloads.buffers.changes import changes, resized, shapes
+from dualmode.workloads.buffers.changes import changes, resized, rewind, shapes
 from dualmode.workloads.buffers.operands import Operands
 from dualmode.workloads.buffers.reach import ForeignArray, HeldArray, Place, Reach
 from dualmode.workloads.case import Case, Function
@@ -90,6 +90,35 @@ class Holdings:
         else:
             held.replaced = [change.place for change in replaced if change.place.holder.write]
         self._undo[name] = partial(self._roll_back, before, held)
+
+    @contextmanager
+    def undoing_a_refusal(self, name: str) -> Iterator[None]:
+        """A capture that fails stops a call halfway, which would leave a gradient scaler, say, unfit for the next."""
+        reach = Reach(self._roots[name], self._gpu)
+        try:
+            yield
+        except TimerRefusedError:
+            rewind(reach)
+            raise
+
+    def leave_in_place(self, name: str) -> None:
+        """For a callable that replays a CUDA graph of its own, which has their addresses built in."""
+        held = self.of[name]
+        if size := distinct_bytes([array.layout for array in held.arrays]):
+            held.arrays, held.foreign = [], [*held.foreign, ForeignArray("graph", size)]
+
+    def account_for(self, name: str, allocations: Sequence[Span], addresses: Sequence[int]) -> None:
+        """Its kernels are given `addresses` in `allocations`. Those that no known array explains are searched for."""
+        held = self.of[name]
+
+        def unknown() -> list[Span]:
+            starts = sorted(array.layout.span[0] for array in held.arrays)
+            return [span for span in allocations if not holds_any(span, starts)]
+
+        if not held.foreign and (spans := unknown()):
+            self.search_everywhere(name, [at for at in addresses if any(start <= at < end for start, end in spans)])
+            if size := sum(end - start for start, end in unknown()):
+                held.foreign = [ForeignArray("hidden", size)]
 
     def search_everywhere(self, name: str, addresses: Sequence[int]) -> None:
         """Adds the tensors at `addresses` that no reference of the callable leads to."""

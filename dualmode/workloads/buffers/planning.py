@@ -10,7 +10,7 @@ from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands
 from dualmode.workloads.buffers.reach import ForeignArray
 from dualmode.workloads.buffers.rotating_call import Rotation
-from dualmode.workloads.buffers.rotation import EVICTED, WARM, Demand, Room, RotationPlan, plan_rotation
+from dualmode.workloads.buffers.rotation import EVICTED, SELF_EVICTING, WARM, Demand, Room, RotationPlan, plan_rotation
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Planner:
 
         if not any(layout.size for layout in self._layouts):
             slow = all(usage.launches == 1 for usage in self._usages.values())
-            return EVICTED if slow else WARM
+            fixed_bytes = min(sum(array.nbytes for array in self.fixed(name)) for name in self._usages)
+            return EVICTED if slow else SELF_EVICTING if fixed_bytes >= 2 * self._gpu.device.l2_bytes else WARM
         table_bytes = _stretch([self._layouts[i] for i in self._tables])
         copy_bytes = _stretch(self._layouts) - table_bytes + sum(u.returned_bytes for u in self._usages.values())
         plan = fitted()

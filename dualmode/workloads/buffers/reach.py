@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
@@ -80,10 +80,19 @@ class HeldArray:
 
 
 class ForeignArray(NamedTuple):
-    """A device array that dualmode cannot copy. `kind` is its package, "sparse" or "pinned"."""
+    """A device array that dualmode cannot copy. `kind` is its package, or a word for the reason."""
 
     kind: str
     nbytes: int
+
+
+class Container(NamedTuple):
+    """`entries` is None where it was too large to look into."""
+
+    place: Place
+    value: Any
+    length: int
+    entries: Mapping[Any, Any] | None
 
 
 class Reach:
@@ -96,7 +105,7 @@ class Reach:
         self.arrays: dict[int, HeldArray] = {}
         self.foreign: list[ForeignArray] = []
         self.holders: list[Holder] = []
-        self.containers: list[tuple[Place, Sized, int]] = []  # each with its length
+        self.containers: list[Container] = []
         self._device = gpu.arrays
         self._seen: dict[int, object] = {id(gpu): gpu}
         self._waiting: deque[tuple[Any, Place]] = deque()
@@ -134,8 +143,9 @@ class Reach:
         kind: Any = type(value)
         is_open = _is_open(kind)
         if issubclass(kind, dict | list | deque | set):
-            self.containers.append((place, value, len(value)))
-            if 0 < len(value) <= _MOST_ENTRIES and not issubclass(kind, set):
+            entries = _entries(value) if len(value) <= _MOST_ENTRIES else None
+            self.containers.append(Container(place, value, len(value), entries))
+            if entries and not issubclass(kind, set):
                 yield Holder(place, "[{!r}]", partial(_entries, value), partial(setitem, value)), True
         elif kind is FunctionType:
             yield from _of_function(value, place)
@@ -148,10 +158,12 @@ class Reach:
             if _is_users_module(sys.modules.get(value.__module__)):
                 yield Holder(None, f"{value.__name__}.{{}}", partial(_of_class, value), partial(setattr, value)), True
             return
-        elif hasattr(kind, "shape"):
+        elif hasattr(kind, "shape") or hasattr(kind, "__cuda_array_interface__"):
             yield from self._of_array(value, place)
         elif autograd.is_node(value):
             yield Holder(None, "a tensor saved for the backward pass", partial(autograd.kept_by, value)), False
+        elif autograd.is_scripted(value):
+            yield Holder(place, ".{}", partial(autograd.scripted_tensors, value)), False
         if is_open:
             yield from _of_object(value, place)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dualmode.gpu.layout import holds_any
+from dualmode.gpu.layout import Span, holds_any
 from dualmode.gpu.protocol import Array, Arrays
 from dualmode.workloads.buffers.holdings import Held
 from dualmode.workloads.buffers.operands import Operands, leaves
@@ -130,6 +130,11 @@ class RotatingCall:
         """The operands whose first copy holds none of `addresses`."""
         layouts = enumerate(map(arrays.layout, self._rotation.sets[0])) if addresses is not None else ()
         return frozenset(i for i, layout in layouts if layout and not holds_any(layout.span, addresses or ()))
+
+    def others(self, arrays: Arrays, allocations: Sequence[Span]) -> tuple[Span, ...]:
+        """The allocations that hold no operand's first copy."""
+        starts = sorted(layout.span[0] for layout in map(arrays.layout, self._rotation.sets[0]) if layout)
+        return tuple(span for span in allocations if not holds_any(span, starts))
 
     def go_round(self, launches: int | None = None) -> None:
         """Once on every copy, or on as many as `launches` reach. The next call gets the first copy."""

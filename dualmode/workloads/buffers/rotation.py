@@ -15,6 +15,7 @@ SHORTEST_BLOCK_US = 500
 
 _MEMORY_SHARE = 0.5  # of what is free; the rest is for the callable's temporaries and for the check
 _EVICTING_FOOTPRINT = 8  # in L2 sizes: outputs this large push small inputs out by themselves
+_WINDOWED_BYTES = 64  # in L2 sizes: windows into this much memory share under 2% of their cached lines by chance
 _FAR_LARGER = 4  # in L2 sizes: a model this large pushes itself out
 
 
@@ -35,6 +36,7 @@ class RotationPlan:
 
 
 WARM = RotationPlan(1, 1, "warm")
+SELF_EVICTING = RotationPlan(1, 1, "cold")
 EVICTED = RotationPlan(1, 1, "cold", evicts=True, revisits=False)
 
 
@@ -79,7 +81,7 @@ def plan_rotation(
     budget = _MEMORY_SHARE * room.free_bytes
     copies, whole = min(wanted, max(1, int(budget / max(1, room.copy_bytes + room.table_bytes)))), None
     if copies < wanted and room.table_bytes and (fit := (budget - wanted * room.copy_bytes) // room.table_bytes) >= 2:
-        copies, whole = wanted, int(fit)
+        copies, whole = wanted, min(int(fit), max(2, math.ceil(_WINDOWED_BYTES * l2_bytes / room.table_bytes)))
 
     revisits = not by_eviction and all(copies >= demand.evicting_copies(l2_bytes) for demand in demands)
     touched = copies * min(demand.footprint.touched_bytes for demand in demands)
