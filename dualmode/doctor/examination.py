@@ -25,6 +25,7 @@ _NEEDED_FOR = {
     "driver": _ANY_GPU_WORK,
     "gpu": _ANY_GPU_WORK,
     "cupy": _ANY_GPU_WORK,
+    "cupti": "each kernel's time, and the checks that use it",
     "nvml": "power, temperature and throttle reasons",
     "nvcc": "CUTLASS, and .cu files that NVRTC cannot compile",
     "ncu": "counters and bottlenecks, and reading .ncu-rep files",
@@ -49,10 +50,11 @@ def examine(settings: ProfileSettings, timeout_s: float) -> list[ProbeResult]:
     with ThreadPoolExecutor() as pool:
         beside = pool.map(lambda name: _probe(name, timeout_s), ("nvml", "nvcc"))
         chain = [_probe("driver", timeout_s)]
-        for name in ("gpu", "cupy"):
+        for name in ("gpu", "cupy", "cupti"):
             broken = next((result.name for result in chain if result.status == "failed"), None)
             chain.append(_result(name, "untried", f"Mend {broken} first.") if broken else _probe(name, timeout_s))
-        profilers = [_profiler(tool, settings, chain[-1].status == "ok", timeout_s) for tool in TOOLS]
+        has_gpu = all(result.status == "ok" for result in chain if result.required)
+        profilers = [_profiler(tool, settings, has_gpu, timeout_s) for tool in TOOLS]
         return [*chain, *beside, *profilers]
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from dualmode.errors import DualmodeError, MachineError
 from dualmode.gpu.compile.toolkit import find_nvcc, nvcc_version
 from dualmode.gpu.opening import device_count, driver_cuda_version, open_gpu
+from dualmode.gpu.protocol import TraceUnavailableError
 
 FAILURE_MARK = "dualmode probe failed: "
 
@@ -38,6 +39,16 @@ def cupy() -> str:
     major, minor = machine.device.compute_capability
     found = f"compiled and ran a kernel on {machine.device.name} (compute capability {major}.{minor})"
     return ", ".join(filter(None, [machine.versions.get("cupy"), found]))
+
+
+def cupti() -> str:
+    card = open_gpu()
+    try:
+        with card.activate(), card.record(card.launch_empty, 1, "sync") as block:
+            card.trace([block])
+    except TraceUnavailableError as error:
+        raise MachineError(f"There is no trace: {error}. {error.advice}") from error
+    return "traced a kernel"
 
 
 def nvml() -> str:
@@ -67,7 +78,7 @@ def nvcc() -> str:
     return f"{release[1] if release else 'unknown version'} at {path}, compiled a kernel"
 
 
-PROBES: dict[str, Callable[[], str]] = {probe.__name__: probe for probe in (driver, gpu, cupy, nvml, nvcc)}
+PROBES: dict[str, Callable[[], str]] = {probe.__name__: probe for probe in (driver, gpu, cupy, cupti, nvml, nvcc)}
 
 if __name__ == "__main__":
     try:

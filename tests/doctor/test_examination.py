@@ -47,7 +47,7 @@ def test_what_benchmark_mode_can_do_without_does_not_fail_the_doctor(doctor, tmp
     done = doctor("--json")
     found = findings(done)
     assert done.returncode == 0
-    assert list(found) == ["driver", "gpu", "cupy", "nvml", "nvcc", "ncu", "nsys"]
+    assert list(found) == ["driver", "gpu", "cupy", "cupti", "nvml", "nvcc", "ncu", "nsys"]
     assert [name for name, (status, _) in found.items() if status != "ok"] == ["nvml"]
     assert "Driver/library version mismatch" in found["nvml"][1]
     assert found["ncu"][1] == f"2025.3.1.0 at {tmp_path}/bin/ncu. It read smsp__inst_executed.sum of a kernel."

@@ -55,7 +55,14 @@ def test_an_example_passes_its_check(dualmode_cli, tmp_path, example):
     assert set(frame["cache"]) == {"cold"}
 
 
-def test_the_one_line_example_prints_its_tables(tmp_path):
-    done = subprocess.run([sys.executable, ROOT / "examples/one_line.py"], cwd=tmp_path, capture_output=True, text=True)
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("one_line.py", ("µs", "square", "power", "cupy_exp")),
+        ("pytorch_module.py", ("cold cache", "layer_norm", " ms")),
+    ],
+)
+def test_an_example_script_prints_its_tables(tmp_path, script, words):
+    done = subprocess.run([sys.executable, ROOT / "examples" / script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert all(word in done.stdout for word in ("µs", "square", "power", "cupy_exp"))
+    assert all(word in done.stdout for word in words)

@@ -212,6 +212,19 @@ def test_a_count_that_cannot_be_restored_is_named(measure):
     assert f"optimizer.state['step'] went from 1 to {optimizer.state['step']}" in evidence(row, "state-changed")
 
 
+def test_state_that_the_first_call_makes_is_named_and_a_cache_is_not(measure):
+    optimizer = types.SimpleNamespace(state={})
+
+    def step():
+        momentum = optimizer.state.setdefault("momentum", ones())
+        launch(WARM_US, lambda: np.add(momentum, change, out=momentum), reads=[(momentum, 1)])
+
+    change = 0
+    assert codes(measure(lambda: dm.Case(step))[0]) == []
+    change, optimizer.state = 1, {}
+    assert "optimizer.state['momentum'] exists" in evidence(measure(lambda: dm.Case(step))[0], "state-changed")
+
+
 def test_a_cache_that_grows_is_left_to_the_callable_and_named(measure):
     cache = types.SimpleNamespace(keys=ones(64))
 

@@ -143,7 +143,14 @@ class Holdings:
         leading = after.leads_to_arrays() if grows else set()
         moved = [str(change) for change in changes(after) if change.plain or change.place in leading]
         lost = [f"{array.places[0] if array.places else 'an array'} has other values" for array in self._backup.lost()]
-        return [*moved, *resized(after), *lost]
+        return [*moved, *resized(after), *lost, *self._new_state(name)[:1]]
+
+    def _new_state(self, name: str) -> list[str]:
+        """Arrays that the first call made and later ones change, such as an optimizer's moments. Others are caches."""
+        changing = {id(array.value) for region in self.changing for array in region.arrays}
+        made = (array for key, array in self._after[name].arrays.items() if key not in self._before[name].arrays)
+        places = (array.places[0] for array in made if id(array.value) in changing)
+        return [f"{place} exists, and it did not before" for place in places if place.key != "grad"]
 
     def _search(self, name: str) -> Reach:
         reach = Reach(self._roots[name], self._gpu)
