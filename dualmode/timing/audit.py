@@ -155,6 +155,7 @@ _CHECKS: tuple[Callable[[TimingEvidence], Note | None], ...] = (
     trace_checks.unavailable,
     trace_checks.mismatch,
     trace_checks.other_program,
+    trace_checks.more_work,
     trace_checks.work_changes,
     trace_checks.launches_overlap,
     trace_checks.launch_gaps,

@@ -1,6 +1,7 @@
 """The audit's checks of the data that the timed launches met."""
 
 import math
+from collections.abc import Sequence
 
 from dualmode.runs.records import Note
 from dualmode.text.units import format_bytes, format_time
@@ -80,9 +81,11 @@ def in_place(e: TimingEvidence) -> Note | None:
 
 
 def state_changed(e: TimingEvidence) -> Note | None:
-    if not e.lasting_changes:
-        return None
-    more = len(e.lasting_changes) - _CHANGES_NAMED
-    named = "; ".join(e.lasting_changes[:_CHANGES_NAMED]) + f"; and {more:,} more" * (more > 0)
+    return state_note(e.lasting_changes) if e.lasting_changes else None
+
+
+def state_note(changes: Sequence[str]) -> Note:
+    more = len(changes) - _CHANGES_NAMED
+    named = "; ".join(changes[:_CHANGES_NAMED]) + f"; and {more:,} more" * (more > 0)
     evidence = f"measuring changed state that cannot be restored. After the first call, {named}."
     return Note("state-changed", evidence, "Measure a copy of those objects, or build them again before you use them.")

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from dualmode.runs.methods import TIMERS
 from dualmode.runs.records import CaseRecord, CaseSpec, Check, Measurement, Note, Status, Work
 from dualmode.runs.settings import BenchSettings, Regime, Timer
 from dualmode.timing.audit import FLOOR_MATTERS_BELOW_US
+from dualmode.timing.cache_checks import state_note
 from dualmode.timing.evidence import TimingEvidence
 from dualmode.timing.pilot import Captured, Estimate, FirstCalls, first_calls, require_work, try_timer
 from dualmode.timing.rotated import RotatedCase, Subject
@@ -81,7 +83,10 @@ class TimingSession:
             self._on_error(error)
             for name in self._pending():
                 self._end(name, *failure_note(error, self._gpu))
-        return [self._rows[name, regime] for regime in self._settings.regimes for name in self._case.variants]
+        rows = [self._rows[name, regime] for regime in self._settings.regimes for name in self._case.variants]
+        if all(row.status != "ok" for row in rows) and not self._gpu.fault() and (lost := self._holdings.lost()):
+            return [replace(row, notes=(*row.notes, state_note(lost))) for row in rows]
+        return rows
 
     def _pending(self) -> list[str]:
         """The baseline comes first."""
@@ -162,7 +167,7 @@ class TimingSession:
                 captured = self._captured[name] = estimate.captured
                 if choosing and captured.other_program and TIMERS[timer].replays:
                     raise TimerRefusedError(captured.other_program)
-                self._holdings.account_for(name, captured.allocations, captured.addresses or ())
+                self._holdings.account_for(name, captured.allocations, captured.addresses or (), call)
                 estimates[name] = estimate
         return estimates
 
@@ -171,8 +176,11 @@ class TimingSession:
         if not (doubted := self._time_on_a_rotation(timer, estimates, notes, by_eviction=False)):
             return
         for name in doubted:
-            self._holdings.search_everywhere(name, estimates[name].captured.addresses or ())
+            self._holdings.search_everywhere(name, estimates[name].captured.addresses or (), partial(self._call, name))
         self._time_on_a_rotation(timer, {name: estimates[name] for name in self._pending()}, notes, by_eviction=True)
+
+    def _call(self, name: str) -> None:
+        RotatingCall(self._case.variants[name], Rotation(self._gpu.arrays, self._operands), self._holdings.of[name])()
 
     def _time_on_a_rotation(
         self, timer: Timer, estimates: Mapping[str, Estimate], notes: list[Note], by_eviction: bool

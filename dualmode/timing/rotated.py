@@ -22,11 +22,13 @@ from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands
 from dualmode.workloads.buffers.planning import Planner, Usage
 from dualmode.workloads.buffers.rotating_call import Cursor, RotatingCall
-from dualmode.workloads.buffers.rotation import WARM
+from dualmode.workloads.buffers.rotation import EVICTED, WARM
 from dualmode.workloads.case import Case
 from dualmode.workloads.fill import Filling
 
 _STATE_MATTERS_BELOW_US = 200  # for each operation: above this, what a context switch clears is under 0.2%
+_REPOINTING_US = 1.0  # what rotating one held array costs the host in each call
+_REPOINTING_SHARE = 0.05  # the most that this may add to a time that includes the host
 _EAGER_US, _EAGER_CALLS = 2000, 200
 
 
@@ -59,6 +61,9 @@ class RotatedCase:
         self.planner = Planner(self._gpu, operands, holdings, self._usages, self._changing)
         at_least = max(copies_for_one_visit(e.launch_us, caller) for e in estimates.values()) if self.in_place else 1
         self.plan = self.planner.plan(at_least, by_eviction) if subject.settings.cache == "cold" else WARM
+        host_us = self.planner.held_count * _REPOINTING_US * TIMERS[timer].includes_host
+        if self.plan.copies > 1 and host_us > _REPOINTING_SHARE * min(e.launch_us for e in estimates.values()):
+            self.plan = EVICTED
         self._rotation = self.planner.rotation(self.plan)
         self.variants: dict[str, TimedVariant] = {}
         self.timed: dict[tuple[str, Regime], LoopResult] = {}

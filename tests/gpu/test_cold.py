@@ -169,6 +169,26 @@ def test_a_training_step_leaves_the_model_as_it_was(torch, fails_at):
     assert [(p.data_ptr(), p.grad) for p in model.parameters()] == [(address, None) for address in addresses]
 
 
+def test_a_parameter_that_is_passed_still_gets_its_optimizers_step(torch, rand):
+    weight, x = rand(1024, 1024).requires_grad_(), rand(256, 1024)
+    optimizer, before = torch.optim.SGD([weight], lr=0.1), weight.detach().clone()
+
+    def step(weight):
+        (x @ weight).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    passed, held = dm.bench(step, weight), dm.bench(lambda: step(weight))
+    assert set(passed.breakdown()["kernel"]) == set(held.breakdown()["kernel"])
+    assert torch.equal(weight, before)
+
+
+def test_a_tensor_that_is_found_late_and_changes_is_named(torch):
+    total = functools.cache(lambda: torch.zeros(1 << 20, device="cuda"))
+    total()
+    assert "a tensor has other values" in row(lambda: total().add_(1).sum()).warnings["state-changed"]
+
+
 def test_an_optimizers_step_count_is_named(torch):
     model, x = torch.nn.Linear(512, 512, device="cuda"), torch.randn(256, 512, device="cuda")
     optimizer, before = torch.optim.AdamW(model.parameters()), model.weight.clone()

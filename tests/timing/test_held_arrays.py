@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 import dualmode as dm
+from dualmode.runs.settings import BenchSettings
+from dualmode.workloads.buffers.operands import build_case
+from dualmode.workloads.buffers.reach import Reach
 from tests.scripted.gpu import L2_BYTES, ScriptedGpu, launch, refuse
 from tests.timing.cases import codes
 
@@ -189,16 +192,100 @@ def test_values_and_references_come_back_even_after_an_exception(measure, fails_
     assert [getattr(model, name) is array and (array == 1).all() for name, array in before.items()] == [True, True]
 
 
-def test_what_only_the_first_call_sets_up_stays(measure):
-    state = types.SimpleNamespace(table=np.zeros(4096, "float32"), filled=False)
+@pytest.mark.parametrize(
+    ("is_set", "set_it"),
+    [
+        (lambda state: state.flag, lambda state: setattr(state, "flag", True)),
+        (lambda state: state.layout, lambda state: setattr(state, "layout", "packed")),
+        (lambda state: hasattr(state, "done"), lambda state: setattr(state, "done", object())),
+        (lambda state: state.seen, lambda state: state.seen.add("table")),
+    ],
+)
+def test_what_only_the_first_call_sets_up_stays_and_is_named(measure, is_set, set_it):
+    state = types.SimpleNamespace(table=np.zeros(4096, "float32"), flag=False, layout=None, seen=set())
 
     def run():
-        if not state.filled:
-            state.table[:], state.filled = 7, True
+        if not is_set(state):
+            state.table[:] = 7
+            set_it(state)
         read(state.table)
 
     (row,) = measure(lambda: dm.Case(run))
-    assert (codes(row), state.filled, (state.table == 7).all()) == ([], True, True)
+    assert (bool(is_set(state)), (state.table == 7).all()) == (True, True)
+    assert "state.table has other values" in evidence(row, "state-changed")
+
+
+def test_an_output_is_restored_even_if_the_first_call_also_fills_a_cache(measure):
+    out, configurations = np.zeros(4096, "float32"), {}
+
+    def run():
+        configurations.setdefault(out.shape, "tuned")
+        launch(WARM_US, functools.partial(out.fill, 7), reads=[(out, 1)])
+
+    (row,) = measure(lambda: dm.Case(run))
+    assert (codes(row), out.any(), len(configurations)) == ([], False, 1)
+
+
+def test_state_that_starts_as_none_is_none_afterwards(measure):
+    cell = types.SimpleNamespace(hidden=None)
+
+    def run():
+        cell.hidden = ones() if cell.hidden is None else cell.hidden + 1
+        read(cell.hidden)
+
+    (row,) = measure(lambda: dm.Case(run))
+    assert (cell.hidden, "state-changed" in codes(row)) == (None, False)
+
+
+def test_an_interrupt_while_the_copies_are_taken_out_leaves_none(measure):
+    class Interrupted(dict):
+        def __setitem__(self, key, value):
+            if value is before[key] and next(interrupts, False):
+                raise KeyboardInterrupt
+            super().__setitem__(key, value)
+
+    before, interrupts = {name: ones() for name in "abc"}, iter([True])
+    before = types.MappingProxyType(before)
+    weights = Interrupted(before)
+    with pytest.raises(KeyboardInterrupt):
+        measure(lambda: dm.Case(lambda: read(*weights.values())))
+    assert [weights[name] is array for name, array in before.items()] == [True] * 3
+
+
+def test_work_that_the_rotation_itself_causes_is_named(measure):
+    layer, packed = Layer(ones()), {}
+
+    def run():
+        if packed.get("address") != layer.weight.ctypes.data:
+            packed["address"] = layer.weight.ctypes.data
+            launch(40, name="repack", reads=[])
+        layer()
+
+    (cold,), (warm,) = (measure(lambda: dm.Case(run), cache=cache) for cache in ("cold", "warm"))
+    assert ("more of repack" in evidence(cold, "rotation-differs"), time_us(warm)) == (True, WARM_US)
+
+
+def test_the_sync_timer_does_not_pay_for_swapping_hundreds_of_arrays(measure):
+    layers = [Layer(ones(64)) for _ in range(400)]
+    (row,) = measure(lambda: dm.Case(lambda: layers[3]()), timer="sync")
+    assert (row.cache, row.copies, row.evicted, time_us(row)) == ("cold", 1, True, COLD_US)
+
+
+def test_an_input_with_a_gradient_stays_the_object_that_its_optimizer_holds():
+    weight = ones().view(type("Parameter", (np.ndarray,), {"requires_grad": True}))
+    optimizer = types.SimpleNamespace(parameters=[weight])
+
+    def copied(run):
+        return len(build_case(ScriptedGpu(), lambda: dm.Case(run, (weight,)), BenchSettings())[1].arrays)
+
+    assert (copied(lambda w: read(w, *optimizer.parameters)), copied(read)) == (0, 1)
+
+
+def test_records_of_plain_data_are_not_searched_one_by_one():
+    records = [{"text": "a", "tokens": [1, 2, 3]} for _ in range(4000)]
+    states = [{"step": 1, "moment": ones(16)} for _ in range(300)]
+    reach = Reach({"records": records, "states": states}, ScriptedGpu())
+    assert (len(reach.containers), len(reach.arrays)) == (302, 300)
 
 
 def test_a_count_that_cannot_be_restored_is_named(measure):
@@ -251,10 +338,12 @@ def test_a_call_that_a_capture_stops_halfway_is_undone(measure):
     assert (row.status, row.timer, "state-changed" in codes(row)) == ("ok", "gated", False)
 
 
-def test_an_array_that_there_was_no_room_to_save_is_named_if_it_changes(measure):
-    weight = ones(8 * L2_BYTES)
+@pytest.mark.parametrize("calls", [3, 1 << 30])
+def test_an_array_that_there_was_no_room_to_save_is_named_if_it_changes(measure, calls):
+    weight, batches = ones(8 * L2_BYTES), iter(range(calls))
 
     def step():
+        next(batches)
         launch(500, functools.partial(np.add, weight, 1, out=weight), reads=[(weight, 1)])
 
     (row,) = measure(lambda: dm.Case(step), ScriptedGpu(free_bytes=weight.nbytes))

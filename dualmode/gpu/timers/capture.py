@@ -1,29 +1,17 @@
 """Capturing launches in a CUDA graph."""
 
-import gc
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from dualmode.gpu.collection import no_collection
 from dualmode.gpu.driver import CudaError, call, cu
 from dualmode.gpu.protocol import Enqueue, TimerRefusedError
 
 
 class CaptureBrokenError(TimerRefusedError):
     """The callable did what CUDA forbids under capture. A plain TimerRefusedError is a library's own objection."""
-
-
-@contextmanager
-def no_collection() -> Iterator[None]:
-    """A collection pauses the host, and may free device memory, which waits for the GPU."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 @contextmanager

@@ -13,9 +13,10 @@ from typing import Any
 
 import cupy
 
+from dualmode.gpu.collection import no_collection
 from dualmode.gpu.driver import call, cu
 from dualmode.gpu.protocol import Enqueue, TimerRefusedError, Timing, TracedRun
-from dualmode.gpu.timers.capture import captured, no_collection
+from dualmode.gpu.timers.capture import captured
 from dualmode.gpu.timers.clock import ClockStamps
 from dualmode.gpu.timers.evictor import Evictor
 from dualmode.gpu.timers.gate import Gate

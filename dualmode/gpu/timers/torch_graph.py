@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from dualmode.gpu.arrays.libraries import active_torch, made_current
+from dualmode.gpu.collection import no_collection
 from dualmode.gpu.protocol import Enqueue, TimerRefusedError
-from dualmode.gpu.timers.capture import CaptureBrokenError, captured, no_collection, refusal
+from dualmode.gpu.timers.capture import CaptureBrokenError, captured, refusal
 
 
 def needs_torch_graph(stream: Any, aside: Any, launch: Enqueue) -> bool:

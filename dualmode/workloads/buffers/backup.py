@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from dualmode.gpu.layout import Span, overlapping_groups
-from dualmode.gpu.protocol import Gpu, SavedBytes
+from dualmode.gpu.protocol import Enqueue, Gpu, SavedBytes
 from dualmode.workloads.buffers.reach import HeldArray
 
 _MEMORY_SHARE = 0.25  # of what is free
@@ -27,13 +27,15 @@ class Backup:
         self._gpu = gpu
         self._regions: list[Region] = []
 
-    def add(self, arrays: Iterable[HeldArray]) -> None:
+    def add(self, arrays: Iterable[HeldArray]) -> list[Region]:
         """Where memory is short, the smallest are saved: counters and statistics change more often than weights."""
         spans = sorted(region.span for region in self._regions)
         new = [array for array in arrays if array.layout.size and not _covered(array.layout.span, spans)]
         groups = sorted(overlapping_groups([array.layout for array in new]), key=lambda group: group.end - group.start)
         if not (regions := [Region((g.start, g.end), [new[i] for i in g.members]) for g in groups]):
-            return
+            return []
+        if sum(group.end - group.start for group in groups) > _MEMORY_SHARE * self._gpu.free_bytes():
+            self._gpu.release()
         room, fitting = _MEMORY_SHARE * self._gpu.free_bytes(), []
         for region, checksum in zip(regions, self._checksums(regions), strict=True):
             region.original = region.latest = checksum
@@ -42,6 +44,7 @@ class Backup:
         for region, saved in zip(fitting, self._gpu.arrays.save([region.span for region in fitting]), strict=True):
             region.saved = saved
         self._regions += regions
+        return regions
 
     def changed(self) -> set[Region]:
         """Since the last call of this or of `restore`."""
@@ -50,6 +53,25 @@ class Backup:
         for region, checksum in zip(self._regions, self._checksums(self._regions), strict=True):
             region.latest = checksum
         return {region for region in self._regions if region.latest != before[region]}
+
+    def rewritten(self, regions: Iterable[Region], call: Enqueue) -> set[Region]:
+        """Those that `call` gives their present values again once they have their old ones: they are its outputs.
+
+        Integers are not tried, since a kernel may take them for offsets. `call` waits for the GPU.
+        """
+        floating = (r for r in regions if all(a.layout.dtype and a.layout.dtype.floating for a in r.arrays))
+        if not (present := {region: region.latest for region in floating if region.saved}):
+            return set()
+        saved = self._gpu.arrays.save([region.span for region in present])
+        try:
+            self.put_back(present)
+            call()
+            self.changed()
+            return {region for region, checksum in present.items() if region.latest == checksum}
+        finally:
+            for (region, checksum), values in zip(present.items(), saved, strict=True):
+                values.restore()
+                region.latest = checksum
 
     def accept(self, regions: Iterable[Region]) -> None:
         """Their present values are the ones to put back."""
@@ -69,12 +91,12 @@ class Backup:
                 region.saved.restore()
                 region.latest = region.original
 
-    def lost(self) -> list[HeldArray]:
+    def lost(self) -> list[Region]:
         """Those that have changed and were not saved."""
         if all(region.saved for region in self._regions):
             return []
         self.changed()
-        return [r.arrays[0] for r in self._regions if not r.saved and r.latest != r.original]
+        return [region for region in self._regions if not region.saved and region.latest != region.original]
 
     def _in_place(self, region: Region) -> bool:
         """Resizing a tensor frees its memory, which must not be touched after that."""

@@ -39,6 +39,17 @@ def resized(reach: Reach) -> Iterator[str]:
             yield f"{place} went from {length:,} to {len(value):,} entries"
 
 
+def differences(reach: Reach) -> Iterator[tuple[str, object]]:
+    """Every place that is new or has another value or length, with something that tells one change from another."""
+    for holder in reach.holders:
+        for key, value in holder.read().items():
+            if value is not (before := holder.entries.get(key, _ABSENT)) and not _equal(before, value):
+                yield str(Place(holder, key)), id(value)
+    for place, value, length, _ in reach.containers:
+        if len(value) != length:
+            yield str(place), len(value)
+
+
 def rewind(reach: Reach) -> None:
     """Everything is as the search found it."""
     for _, value, length, entries in reach.containers:

@@ -4,19 +4,27 @@ An array's values are put back, and so is a reference to an array that each call
 as whole calls leave them, since the program may count on them; `lasting_changes` names those that moved.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from dualmode.gpu.layout import Span, distinct_bytes, holds_any
-from dualmode.gpu.protocol import Gpu, TimerRefusedError
+from dualmode.gpu.protocol import Enqueue, Gpu, TimerRefusedError
 from dualmode.workloads.buffers import autograd
 from dualmode.workloads.buffers.backup import Backup, Region
-from dualmode.workloads.buffers.changes import changes, resized, rewind, shapes
-from dualmode.workloads.buffers.operands import Operands
+from dualmode.workloads.buffers.changes import changes, differences, resized, rewind, shapes
+from dualmode.workloads.buffers.operands import Operands, roots_of
 from dualmode.workloads.buffers.reach import ForeignArray, HeldArray, Place, Reach
-from dualmode.workloads.case import Case, Function
+from dualmode.workloads.case import Case
+
+Step = tuple[Callable[[Any], object], Any]
+
+
+def apply(steps: Sequence[Step]) -> None:
+    for put, value in steps:
+        put(value)
 
 
 @dataclass
@@ -24,7 +32,10 @@ class Held:
     """What one callable holds once it has run.
 
     Each call makes other arrays for the `replaced` places, and points the `moved` tensors at other memory. `growth`
-    says how its arrays get larger or more with each call, if they do; they are then left to it.
+    says how its arrays get larger or more with each call, if they do; they are then left to it. `stateful` says
+    that a call changes any reference or number at all, and `set_up` that the first one changed others.
+
+    While copies stand in for its arrays, `unbinding` takes them out again, so that an interrupt cannot leave any.
     """
 
     arrays: list[HeldArray] = field(default_factory=list)
@@ -32,6 +43,9 @@ class Held:
     replaced: list[Place] = field(default_factory=list)
     moved: list[HeldArray] = field(default_factory=list)
     growth: str | None = None
+    stateful: bool = False
+    set_up: bool = False
+    unbinding: Sequence[Step] = ()
 
 
 class Holdings:
@@ -39,12 +53,11 @@ class Holdings:
 
     def __init__(self, gpu: Gpu, case: Case, operands: Operands) -> None:
         self._gpu, self._backup = gpu, Backup(gpu)
-        arguments = operands.arguments([None] * len(operands.arrays))
-        others = {f"argument {number}": argument for number, argument in enumerate(arguments, 1)}
-        self._roots = {name: {_name(function): function} | others for name, function in case.variants.items()}
+        self._roots = {name: roots_of(function, operands) for name, function in case.variants.items()}
         self._before: dict[str, Reach] = {}
         self._after: dict[str, Reach] = {}
         self._undo: dict[str, Callable[[], None]] = {}
+        self._kept: dict[str, set[Region]] = {name: set() for name in case.variants}
         self.of: dict[str, Held] = {name: Held() for name in case.variants}
         self.written: set[Region] = set()
         self.changing: set[Region] = set()
@@ -57,28 +70,32 @@ class Holdings:
                 self._undo[name] = partial(self._roll_back, self._before[name], None)
             yield
         finally:
+            for held in self.of.values():
+                apply(held.unbinding)
             for undo in self._undo.values():
                 undo()
             if not self._gpu.fault():
                 self._backup.restore()
 
-    def first_two_calls(self, name: str, call: Callable[[], object]) -> None:
+    def first_two_calls(self, name: str, call: Enqueue) -> None:
         """`call` waits for the GPU. What only the first call does is the callable's set-up, and stays."""
         before = self._before[name]
-        by_others = set(map(str, changes(before)))
+        by_others = set(differences(before)) if self._after else set()
         call()
         written = self._backup.changed()
-        flags = {str(change.place) for change in changes(before) if change.plain and str(change) not in by_others}
+        flags = {place for place, what in differences(before) if (place, what) not in by_others}
         after = self._after[name] = self._search(name)
         call()
-        changing, again = self._backup.changed(), list(changes(after))
+        changing, recurring = self._backup.changed(), {place for place, _ in differences(after)}
+        again = list(changes(after)) if recurring else []
         # A flag that was set once may say that an array has been filled, so the array must stay filled.
-        if set_up := bool(flags - {str(change.place) for change in again}):
-            self._backup.accept(written - changing)
-        self.written |= changing if set_up else written | changing
+        if set_up := any(not place.endswith(".grad") for place in flags - recurring):
+            self._kept[name] = written - changing - self._backup.rewritten(written - changing, call)
+            self._backup.accept(self._kept[name])
+        self.written |= (written | changing) - self._kept[name]
         self.changing |= changing
 
-        held = self.of[name] = Held([*after.arrays.values()], after.foreign)
+        held = self.of[name] = Held([*after.arrays.values()], after.foreign, stateful=bool(recurring), set_up=set_up)
         held.arrays += self._found(self._gpu.arrays.flat_buffers([array.handle.contents for array in held.arrays]))
         held.moved = [array for array in held.arrays if self._has_moved(array)]
         leading = after.leads_to_arrays()
@@ -94,7 +111,8 @@ class Holdings:
     @contextmanager
     def undoing_a_refusal(self, name: str) -> Iterator[None]:
         """A capture that fails stops a call halfway, which would leave a gradient scaler, say, unfit for the next."""
-        reach = Reach(self._roots[name], self._gpu)
+        has_moved_on = self.of[name].stateful or len(self.of) > 1
+        reach = Reach(self._roots[name], self._gpu) if has_moved_on else self._after[name]
         try:
             yield
         except TimerRefusedError:
@@ -107,7 +125,7 @@ class Holdings:
         if size := distinct_bytes([array.layout for array in held.arrays]):
             held.arrays, held.foreign = [], [*held.foreign, ForeignArray("graph", size)]
 
-    def account_for(self, name: str, allocations: Sequence[Span], addresses: Sequence[int]) -> None:
+    def account_for(self, name: str, allocations: Sequence[Span], addresses: Sequence[int], call: Enqueue) -> None:
         """Its kernels are given `addresses` in `allocations`. Those that no known array explains are searched for."""
         held = self.of[name]
 
@@ -116,11 +134,12 @@ class Holdings:
             return [span for span in allocations if not holds_any(span, starts)]
 
         if not held.foreign and (spans := unknown()):
-            self.search_everywhere(name, [at for at in addresses if any(start <= at < end for start, end in spans)])
+            inside = [at for at in addresses if any(start <= at < end for start, end in spans)]
+            self.search_everywhere(name, inside, call)
             if size := sum(end - start for start, end in unknown()):
                 held.foreign = [ForeignArray("hidden", size)]
 
-    def search_everywhere(self, name: str, addresses: Sequence[int]) -> None:
+    def search_everywhere(self, name: str, addresses: Sequence[int], call: Enqueue) -> None:
         """Adds the tensors at `addresses` that no reference of the callable leads to."""
         held = self.of[name]
         known = {id(value) for array in held.arrays for value in (array.value, array.handle.contents)}
@@ -128,8 +147,13 @@ class Holdings:
             [tensor for tensor in (autograd.all_tensors() if addresses else ()) if id(tensor) not in known]
         )
         used = [array for array in found if holds_any(array.layout.span, addresses)]
-        self._backup.add(used)
         held.arrays += used
+        if late := self._backup.add(used):
+            call()
+            self._gpu.synchronize()
+            changing = self._backup.changed().intersection(late)  # earlier calls have changed these for good
+            for regions in (self.written, self.changing, self._kept[name]):
+                regions.update(changing)
 
     def restore(self) -> None:
         self._backup.restore()
@@ -142,14 +166,20 @@ class Holdings:
         after, grows = self._after[name], self.of[name].growth
         leading = after.leads_to_arrays() if grows else set()
         moved = [str(change) for change in changes(after) if change.plain or change.place in leading]
-        lost = [f"{array.places[0] if array.places else 'an array'} has other values" for array in self._backup.lost()]
-        return [*moved, *resized(after), *lost, *self._new_state(name)[:1]]
+        return [*moved, *resized(after), *self.lost(), *_other_values(self._kept[name]), *self._new_state(name)[:1]]
+
+    def lost(self) -> list[str]:
+        """The arrays that have changed and that there was no room to save."""
+        return _other_values(self._backup.lost())
 
     def _new_state(self, name: str) -> list[str]:
         """Arrays that the first call made and later ones change, such as an optimizer's moments. Others are caches."""
         changing = {id(array.value) for region in self.changing for array in region.arrays}
         made = (array for key, array in self._after[name].arrays.items() if key not in self._before[name].arrays)
-        places = (array.places[0] for array in made if id(array.value) in changing)
+        places = [array.places[0] for array in made if id(array.value) in changing]
+        if (held := self.of[name]).set_up and held.replaced:
+            old = set(map(str, self._before[name].leads_to_arrays()))
+            places += [place for place in held.replaced if str(place) not in old]
         return [f"{place} exists, and it did not before" for place in places if place.key != "grad"]
 
     def _search(self, name: str) -> Reach:
@@ -174,12 +204,15 @@ class Holdings:
                 array.handle.repoint(array.handle.contents)
         for place in held.replaced if held else ():
             place.put(place.value)
-        leading, replaced = before.leads_to_arrays(), {str(place) for place in held.replaced} if held else None
+        leading, replaced = before.leads_to_arrays(), set(map(str, held.replaced if held else ()))
         for place in (change.place for change in changes(before)):
-            each_call = place in leading and (replaced is None or str(place) in replaced)
-            if place.holder.write and (each_call or place.key == "grad"):
+            each_call = held is None or str(place) in replaced
+            # What was no array before stays one if a flag may say that it has been made.
+            goes_back = place in leading or (held is not None and not held.set_up)
+            if place.holder.write and ((each_call and goes_back) or place.key == "grad"):
                 place.put(place.value)
 
 
-def _name(function: Function) -> str:
-    return getattr(function, "__name__", type(function).__name__)
+def _other_values(regions: Iterable[Region]) -> list[str]:
+    arrays = (region.arrays[0] for region in regions)
+    return sorted(f"{array.places[0] if array.places else 'a tensor'} has other values" for array in arrays)

@@ -1,6 +1,6 @@
 """A case's arguments, sorted by what a launch does with them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,8 @@ from dualmode.gpu.layout import Layout, distinct_bytes
 from dualmode.gpu.protocol import Array, Arrays, Gpu
 from dualmode.runs.records import Math, Work
 from dualmode.runs.settings import BenchSettings
-from dualmode.workloads.case import Case
+from dualmode.workloads.buffers.reach import Reach
+from dualmode.workloads.case import Case, Function
 from dualmode.workloads.fill import Filling, filling
 
 _MATH: dict[str, Math] = {"fp64": "fp64", "fp32": "fp32", "fp16": "fp16", "bf16": "bf16", "fp8": "fp8", "int8": "int8"}
@@ -65,17 +66,35 @@ def build_case(gpu: Gpu, build: Callable[[], Case], settings: BenchSettings) -> 
     with gpu.activate(), filling(gpu, settings) as filled:
         case = build()
         operands = operands_of(case, gpu.arrays)
+        if case.reference is None and (learning := _learning(gpu, case, operands)):
+            operands = operands_of(case, gpu.arrays, learning)
         gpu.synchronize()
     return case, operands, filled
 
 
-def operands_of(case: Case, arrays: Arrays) -> Operands:
+def roots_of(function: Function, operands: Operands) -> dict[str, object]:
+    """Where a search for the arrays that it holds begins: the callable, and its arguments without the operands."""
+    arguments = enumerate(operands.arguments([None] * len(operands.arrays)), 1)
+    name = getattr(function, "__name__", type(function).__name__)
+    return {name: function} | {f"argument {number}": argument for number, argument in arguments}
+
+
+def _learning(gpu: Gpu, case: Case, operands: Operands) -> set[int]:
+    """The ids of inputs that get a gradient and are also held, as by an optimizer, which would not see a copy's."""
+    arrays = (array for i, array in enumerate(operands.arrays) if i not in operands.results)
+    if not (ids := {id(array) for array in arrays if getattr(array, "requires_grad", False)}):
+        return ids
+    return {key for run in case.variants.values() for key in ids & Reach(roots_of(run, operands), gpu).arrays.keys()}
+
+
+def operands_of(case: Case, arrays: Arrays, held: Collection[int] = ()) -> Operands:
+    """The arrays whose ids are in `held` stay the same objects."""
     given = {id(leaf): leaf for leaf in leaves((case.inputs, case.outputs)) if arrays.layout(leaf) is not None}
     for output in leaves(case.outputs):
         if id(output) not in given:
             raise UsageError(f"Case(outputs=...) takes CuPy or PyTorch arrays on the GPU, not {type(output).__name__}.")
     tied = arrays.tied(list(given.values()))
-    free = [array for array, is_tied in zip(given.values(), tied, strict=True) if not is_tied]
+    free = [array for array, is_tied in zip(given.values(), tied, strict=True) if not is_tied and id(array) not in held]
     positions = {id(array): position for position, array in enumerate(free)}
     layouts = tuple(layout for array in free if (layout := arrays.layout(array)))
 

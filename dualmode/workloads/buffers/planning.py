@@ -65,6 +65,10 @@ class Planner:
         windows = dict.fromkeys(self._tables, plan.whole) if plan.whole else None
         return Rotation(self._gpu.arrays, self._operands, plan.copies, held, windows)
 
+    @property
+    def held_count(self) -> int:
+        return len(self._held)
+
     def rotated_bytes(self, name: str) -> int:
         return distinct_bytes([*self._operands.layouts, *(a.layout for a in self._used[name] if a.movable)])
 

@@ -1,15 +1,17 @@
 """All that a callable can reach without being passed it: through closures, globals, attributes and containers."""
 
 import sys
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from functools import cache, lru_cache, partial
+from itertools import islice
 from operator import setitem
 from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from dualmode.gpu.collection import no_collection
 from dualmode.gpu.layout import Layout
 from dualmode.gpu.protocol import Gpu, Handle
 from dualmode.workloads.buffers import autograd
@@ -20,6 +22,8 @@ PLAIN = (type(None), bool, int, float, complex, str, bytes)
 
 _MOST_VALUES = 200_000
 _MOST_ENTRIES = 4096  # of one container; a larger one is a vocabulary or a data set, and only its length is watched
+_FEWEST_RECORDS, _SAMPLED_RECORDS = 256, 16
+_CONTAINERS = (dict, OrderedDict, list, set)
 _OPEN_PACKAGES = {"argparse", "collections", "types"}  # of the standard library, whose objects hold a user's values
 # Compilers' and runtimes' own objects: large, changing, and without a user's arrays.
 _CLOSED = (
@@ -110,9 +114,10 @@ class Reach:
         self._seen: dict[int, object] = {id(gpu): gpu}
         self._waiting: deque[tuple[Any, Place]] = deque()
         self._add(Holder(None, "{}", lambda: roots))
-        while self._waiting and len(self._seen) < _MOST_VALUES:
-            with suppress(Exception):  # an object that cannot be looked into is passed over
-                self._visit(*self._waiting.popleft())
+        with no_collection():
+            while self._waiting and len(self._seen) < _MOST_VALUES:
+                with suppress(Exception):  # an object that cannot be looked into is passed over
+                    self._visit(*self._waiting.popleft())
 
     def leads_to_arrays(self) -> set[Place]:
         found: set[Place] = set()
@@ -136,6 +141,9 @@ class Reach:
             self._waiting.extend((part, place) for part in value[:_MOST_ENTRIES] if type(part) not in PLAIN)
         elif id(value) not in self._seen:
             self._seen[id(value)] = value
+            if type(value) in _CONTAINERS and not value:  # a module has a dozen empty ones
+                self.containers.append(Container(place, value, 0, {}))
+                return
             for holder, watched in self._holders(value, place):
                 self._add(holder, watched)
 
@@ -143,10 +151,7 @@ class Reach:
         kind: Any = type(value)
         is_open = _is_open(kind)
         if issubclass(kind, dict | list | deque | set):
-            entries = _entries(value) if len(value) <= _MOST_ENTRIES else None
-            self.containers.append(Container(place, value, len(value), entries))
-            if entries and not issubclass(kind, set):
-                yield Holder(place, "[{!r}]", partial(_entries, value), partial(setitem, value)), True
+            yield from self._of_container(value, place)
         elif kind is FunctionType:
             yield from _of_function(value, place)
             return
@@ -166,6 +171,15 @@ class Reach:
             yield Holder(place, ".{}", partial(autograd.scripted_tensors, value)), False
         if is_open:
             yield from _of_object(value, place)
+
+    def _of_container(self, value: Any, place: Place) -> Iterator[tuple[Holder, bool]]:
+        if len(value) > _MOST_ENTRIES or _is_data_set(value):
+            self.containers.append(Container(place, value, len(value), None))
+            return
+        holder = Holder(place, "[{!r}]", partial(_entries, value), partial(setitem, value))
+        self.containers.append(Container(place, value, len(value), holder.entries))
+        if not isinstance(value, set):
+            yield holder, True
 
     def _of_array(self, value: Any, place: Place) -> Iterator[tuple[Holder, bool]]:
         if handle := self._device.hold(value):
@@ -194,6 +208,27 @@ def _named(value: object, names: tuple[str, ...]) -> dict[str, Any]:
 
 def _entries(container: Any) -> dict[Any, Any]:
     return dict(dict.items(container) if isinstance(container, dict) else enumerate(container))
+
+
+def _is_data_set(container: Any) -> bool:
+    """Many records of one type, of which a sample holds only numbers and text."""
+    if len(container) < _FEWEST_RECORDS:
+        return False
+    records = list(_entries(container).values())
+    one_type = len(set(map(type, records))) == 1 and type(records[0]) not in PLAIN
+    return one_type and all(map(_is_data, records[:: len(records) // _SAMPLED_RECORDS] + records[-1:]))
+
+
+def _is_data(value: Any, depth: int = 4) -> bool:
+    if type(value) in PLAIN or not depth:
+        return type(value) in PLAIN
+    if type(value) in _CONTAINERS or isinstance(value, tuple):
+        parts = value.values() if isinstance(value, dict) else value
+    elif is_dataclass(value) and hasattr(value, "__dict__"):
+        parts = vars(value).values()
+    else:
+        return False
+    return all(_is_data(part, depth - 1) for part in islice(parts, _FEWEST_RECORDS))
 
 
 def _put_in_partial(function: Any, name: str, value: object) -> None:

@@ -1,18 +1,16 @@
 """A rotation's copies, and calling a function on each of them in turn."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from dualmode.gpu.layout import Span, holds_any
 from dualmode.gpu.protocol import Array, Arrays
-from dualmode.workloads.buffers.holdings import Held
+from dualmode.workloads.buffers.holdings import Held, Step, apply
 from dualmode.workloads.buffers.operands import Operands, leaves
 from dualmode.workloads.buffers.reach import HeldArray
 from dualmode.workloads.case import Function
-
-Step = tuple[Callable[[Any], object], Any]
 
 
 class Rotation:
@@ -74,30 +72,30 @@ class Binding:
             repointed = [(repoint, new) for (_, repoint), new in zip(tensors, memory, strict=True)]
             return [*repointed, *((place.put, rebuilt(place.value, copy)) for place in places)]
 
+        self._held = held
         self._steps = [steps(copy) for copy in range(len(rotation.sets))]
         self._undo: list[Step] = [(repoint, array.handle.contents) for array, repoint in tensors]
         self._undo += [(place.put, place.value) for place in places]
 
     def call(self, copy: int, function: Function, arguments: Sequence[Any]) -> Any:
         """As `to`, without the microsecond that a context manager costs."""
+        self._held.unbinding = self._undo
         try:
-            _apply(self._steps[copy])
+            apply(self._steps[copy])
             return function(*arguments)
         finally:
-            _apply(self._undo)
+            apply(self._undo)
+            self._held.unbinding = ()
 
     @contextmanager
     def to(self, copy: int) -> Iterator[None]:
+        self._held.unbinding = self._undo
         try:
-            _apply(self._steps[copy])
+            apply(self._steps[copy])
             yield
         finally:
-            _apply(self._undo)
-
-
-def _apply(steps: Sequence[Step]) -> None:
-    for put, value in steps:
-        put(value)
+            apply(self._undo)
+            self._held.unbinding = ()
 
 
 @dataclass
