@@ -6,12 +6,14 @@ Needs a GPU, nsys, and the packages torch, triton and cuda-bench. Prints Markdow
 
 import argparse
 import json
+import os
 import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 from bisect import bisect_left
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -22,13 +24,14 @@ from dualmode.exports.tools import find_tool
 from dualmode.runs.settings import ProfileSettings
 
 PROCESSES = 3
-PEERS = ("dm.do_bench", "evict and CUPTI", "do_bench_cudagraph", "nvbench", "do_bench", "cupyx")
+PEERS = ("dm.do_bench", "evict and CUPTI", "do_bench", "do_bench_cudagraph", "nvbench", "cupyx")
 TIMEOUT_S = 180
 
 
 def run(method: str, out: Path, *prefix: str | Path) -> None:
     command = [*prefix, sys.executable, Path(__file__).with_name("accuracy_methods.py"), method, out]
-    subprocess.run(command, stdout=sys.stderr, timeout=TIMEOUT_S, check=True)
+    env = os.environ | {"TORCHINDUCTOR_COMPILE_THREADS": "1"}  # its pool of workers would load the host while we time
+    subprocess.run(command, stdout=sys.stderr, env=env, timeout=TIMEOUT_S, check=True)
 
 
 def reference(scratch: Path) -> Figures:
@@ -75,6 +78,21 @@ def both_regimes(scratch: Path) -> list[dict[str, Any]]:
     return [{column: row.get(column) for column in columns} for row in json.loads(done.stdout)]
 
 
+def measure_all(scratch: Path, processes: int, peers: list[str]) -> Iterator[dict[str, Any]]:
+    """The figures so far: dualmode's, and then with each further peer."""
+    results: dict[str, Any] = {"nsys": reference(scratch), "peers": {}}
+    results["dualmode"] = [measure("dualmode", scratch) for _ in range(processes)]
+    results["regimes"] = both_regimes(scratch)
+    results["gpu"] = results["regimes"][0]["gpu"]
+    yield results
+    for peer in peers:
+        try:
+            results["peers"][peer] = measure(peer, scratch)
+            yield results
+        except (subprocess.SubprocessError, KeyError, TypeError) as error:
+            print(f"{peer} failed, and is left out: {error!r}", file=sys.stderr)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, help="a JSON file for every figure")
@@ -86,18 +104,9 @@ def main() -> None:
         results = json.loads(options.show.read_text())
     else:
         with tempfile.TemporaryDirectory() as folder:
-            scratch = Path(folder)
-            results = {"nsys": reference(scratch), "peers": {}}
-            results["dualmode"] = [measure("dualmode", scratch) for _ in range(options.processes)]
-            for peer in filter(None, options.peers.split(",")):
-                try:
-                    results["peers"][peer] = measure(peer, scratch)
-                except (subprocess.SubprocessError, KeyError, TypeError) as error:
-                    print(f"{peer} failed, and is left out: {error!r}", file=sys.stderr)
-            results["regimes"] = both_regimes(scratch)
-            results["gpu"] = results["regimes"][0]["gpu"]
-        if options.output:
-            options.output.write_text(json.dumps(results, indent=1) + "\n")
+            for results in measure_all(Path(folder), options.processes, [*filter(None, options.peers.split(","))]):
+                if options.output:
+                    options.output.write_text(json.dumps(results, indent=1) + "\n")
     print(summary(results), cases(results), remarks(results), sep="\n\n")
 
 

@@ -171,6 +171,11 @@ def test_do_bench_warns_of_a_doubt_at_the_callers_line(fn):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.filterwarnings("error")
+def test_do_bench_does_not_warn_of_the_gpus_own_gaps(fn):
+    assert dm.do_bench(lambda: (refuse("graph"), fn(), launch(1), launch(1))) == pytest.approx(0.055, rel=0.01)
+
+
 def test_do_bench_sees_another_stream(fn):
     with pytest.warns(UserWarning, match="launch-gaps"):
         assert dm.do_bench(lambda: (fn(), launch(200, unseen=True))) == pytest.approx(0.25, rel=0.01)

@@ -13,6 +13,7 @@ from dualmode.report.results import Results
 from dualmode.runs.callers import BENCH, DO_BENCH, Caller
 from dualmode.runs.folder import StoredRun
 from dualmode.runs.manifest import new_manifest
+from dualmode.runs.methods import TIMERS
 from dualmode.runs.records import CaseRecord, CaseSpec, Measurement
 from dualmode.runs.settings import BenchSettings, CacheChoice, RegimeChoice, TimerChoice
 from dualmode.sweep.gpu_lock import gpu_lock
@@ -29,6 +30,7 @@ _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
 }
 _DO_BENCH_PRECISION = 0.02
 _BUDGET_NOTES = ("time-limit", "imprecise")  # `rep` is the caller's own choice
+_GPU_GAPS = "launch-gaps"  # part of the time that is asked for, unless they are waits for the host
 _MEMORY_KEPT = 0.05  # of the GPU's, in the libraries' pools for the next call; giving it back takes time
 
 
@@ -125,8 +127,9 @@ def do_bench(
     row = timed("auto")
     if any(note.code == "unseen-stream" for note in row.notes):
         row = timed("sync")
+    expected = _BUDGET_NOTES if row.timer and TIMERS[row.timer].includes_host else (*_BUDGET_NOTES, _GPU_GAPS)
     for note in row.notes:
-        if note.level != "info" and note.code not in _BUDGET_NOTES:
+        if note.level != "info" and note.code not in expected:
             warnings.warn(f"{note.code}: {note.evidence} dm.bench(fn) gives the next step.", stacklevel=2)
     times_ms = [time_us / 1000 for time_us in row.samples.time_us] if row.samples else [0.0]
     if quantiles is None:

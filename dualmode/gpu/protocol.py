@@ -138,7 +138,9 @@ class Contents:
 
 
 class Block(Protocol):
-    """Launches that are timed together, between one pair of events. Only an inspected graph has `contents`."""
+    """Launches that are timed together, between one pair of events. Only a graph has `contents`, and only of as many
+    launches as `record` was asked to inspect.
+    """
 
     @property
     def timer(self) -> Timer: ...
@@ -214,9 +216,12 @@ class Gpu(Protocol):
         """The driver's name for the fault that has spoilt the context, if one has. Only a new process mends that."""
 
     def record(
-        self, launch: Enqueue, launches: int, timer: Timer, inspect: bool = False
+        self, launch: Enqueue, launches: int, timer: Timer, inspect: int = 0, trial: Enqueue | None = None
     ) -> AbstractContextManager[Block]:
-        """A block of `launches` calls. Raises TimerRefusedError, here or from `time`, and never waits without limit."""
+        """A block of `launches` calls. Raises TimerRefusedError, here or from `time`, and never waits without limit.
+
+        Calls that only try a capture out go to `trial`, if there is one.
+        """
 
     def time(self, blocks: Sequence[Block]) -> list[Timing]:
         """Runs the blocks back to back and waits for them."""

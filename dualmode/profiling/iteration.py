@@ -119,7 +119,7 @@ def _try(gpu: Gpu, variant: str, function: Function, operands: Operands, holding
     returned_bytes = sum(layout.nbytes for leaf in call.returned[0] if (layout := gpu.arrays.layout(leaf)))
     if capture and not held.growth:
         with suppress(TimerRefusedError), holdings.undoing_a_refusal(variant):
-            with gpu.record(call, 1, "graph", inspect=True) as block:
+            with gpu.record(call, 1, "graph", inspect=1) as block:
                 contents = block.contents
             if contents:
                 addresses = contents.addresses

@@ -13,8 +13,12 @@ _FOREIGN = {
     "numba": ("Numba's device arrays", "Give the kernel CuPy arrays, which Numba accepts and dualmode rotates."),
     "sparse": ("sparse tensors", "dualmode rotates strided tensors only."),
     "graph": (
-        "arrays beside the callable's own CUDA graph",
+        "arrays of the callable's own CUDA graph",
         'Time it without that graph, and compile it without mode="reduce-overhead": dualmode makes a graph itself.',
+    ),
+    "stored": (
+        "arrays whose addresses the callable has stored",
+        "Take each address from its array on every call.",
     ),
     "hidden": (
         "tensors that no Python object refers to",
@@ -39,12 +43,12 @@ def cache(e: TimingEvidence) -> Note | None:
             f"{format_bytes(e.rotated_bytes)} of arrays out of the {l2} L2."
         )
         return Note("rotation-short", evidence, "Free some GPU memory.")
-    if e.fixed_bytes or (e.fixed and not e.rotated_bytes):
-        kind = max(e.fixed, key=lambda array: array.nbytes).kind
-        arrays, advice = _FOREIGN.get(kind, (f"{kind} arrays", _FOREIGN["jax"][1]))
-        size = format_bytes(sum(array.nbytes for array in e.fixed))
+    if e.fixed_stay_cached or (e.fixed and not e.rotated_bytes):
+        largest = max(e.fixed, key=lambda array: (array.perhaps_more, array.nbytes))
+        arrays, advice = _FOREIGN.get(largest.kind, (f"{largest.kind} arrays", _FOREIGN["jax"][1]))
+        amount = "the" if largest.perhaps_more else f"{format_bytes(sum(array.nbytes for array in e.fixed))} of"
         return Note(
-            "cache-warm", f"{size} of {arrays} cannot be copied, and may stay in the {l2} L2.", f"{advice} {accept}"
+            "cache-warm", f"{amount} {arrays} cannot rotate, and may stay in the {l2} L2.", f"{advice} {accept}"
         )
     advice = (
         "Memory that is reached by a stored address, through a replayed CUDA graph or inside a library cannot rotate. "

@@ -1,11 +1,13 @@
 """All that is known of one timed row."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dualmode.gpu.protocol import TraceUnavailableError
+from dualmode.hardware.peaks import peak_bandwidth
 from dualmode.runs.callers import Caller
 from dualmode.runs.records import CacheState, Device, Work
 from dualmode.runs.settings import BenchSettings, Regime, Timer
@@ -65,15 +67,17 @@ class TimingEvidence:
         return self.plan.evicts and self.timed.block_launches == 1
 
     @property
-    def fixed_bytes(self) -> int:
-        """0 if they are a small part of the data, or too large to stay in the cache."""
+    def fixed_stay_cached(self) -> bool:
+        """Not if they are a small part of the data, or if a launch may read enough of them to push them out."""
         size = sum(array.nbytes for array in self.fixed)
-        return size if self.rotated_bytes / 10 < size < 2 * self.device.l2_bytes else 0
+        movable_bytes = self.time_us * 1e-6 * (peak_bandwidth(self.device) or math.inf)
+        matter = size > self.rotated_bytes / 10 or any(array.perhaps_more for array in self.fixed)
+        return matter and min(size, movable_bytes) < 2 * self.device.l2_bytes
 
     @property
     def cache(self) -> CacheState:
         if self.plan.cache != "cold" or self.evicts_each_launch:
             return self.plan.cache
-        if not self.rotated_bytes and (self.fixed_bytes or not self.fixed):
+        if not self.rotated_bytes and (self.fixed_stay_cached or not self.fixed):
             return "warm"
-        return "partial" if self.fixed_bytes or self.failed_proof else "cold"
+        return "partial" if self.fixed_stay_cached or self.failed_proof else "cold"

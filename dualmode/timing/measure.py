@@ -216,7 +216,7 @@ class TimingSession:
                 eager_us=eager_us.get(name),
                 floor_us=floor_us,
                 rotated_bytes=rotated.planner.rotated_bytes(name),
-                fixed=rotated.planner.fixed(name),
+                fixed=rotated.fixed(name),
                 in_place=rotated.in_place,
                 eager_kernels=estimate.captured.eager_kernels,
                 other_program=estimate.captured.other_program if TIMERS[timer].replays else None,

@@ -106,7 +106,7 @@ def try_timer(
     gpu: Gpu, call: RotatingCall, first: FirstCalls, timer: Timer, earlier: Captured, caller: Caller
 ) -> Estimate:
     """Raises TimerRefusedError where another timer might do, and WrongResultError where none should."""
-    with gpu.record(call, first.launches, timer, inspect=True) as block:
+    with gpu.record(call, first.launches, timer, inspect=first.launches) as block:
         runs = 2 if first.wall_us < _PILOT_US else 1
         launch_us = gpu.time([block] * runs)[-1].elapsed_us / block.launches
     contents = block.contents

@@ -21,6 +21,7 @@ from dualmode.workloads.buffers.backup import Region
 from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands
 from dualmode.workloads.buffers.planning import Planner, Usage
+from dualmode.workloads.buffers.reach import ForeignArray
 from dualmode.workloads.buffers.rotating_call import Cursor, RotatingCall
 from dualmode.workloads.buffers.rotation import EVICTED, WARM
 from dualmode.workloads.case import Case
@@ -78,7 +79,9 @@ class RotatedCase:
                 self._restore(self._state)
                 call.go_round(None if shared else launches)  # whatever a callable sets up for each array happens now
                 self._gpu.synchronize()
-                block = self._evicting(blocks.enter_context(self._gpu.record(call, launches, self._timer)))
+                inspect = 1 if self._rotation.held else 0
+                recording = self._gpu.record(call, launches, self._timer, inspect, call.trial)
+                block = self._evicting(blocks.enter_context(recording))
                 self.variants[name] = TimedVariant(block, call, estimate.first.changed, estimate.first.fresh)
 
     def time(self) -> None:
@@ -101,6 +104,12 @@ class RotatedCase:
         for name, block in sized.items() if "sustained" in settings.regimes else ():
             self.timed[name, "sustained"] = sustained(gpu, block, settings, reset)
             self.traced[name, "sustained"] = self._trace(name, block, tracer(lambda seconds: None))
+
+    def fixed(self, name: str) -> list[ForeignArray]:
+        """The variant's arrays that did not rotate."""
+        contents = self.variants[name].block.contents
+        stored = self._rotation.bypassed_bytes(contents.addresses or ()) if contents else 0
+        return self.planner.fixed(name) + [ForeignArray("stored", stored)] * bool(stored)
 
     def not_cold(self) -> list[str]:
         """The variants whose proof failed."""
@@ -130,7 +139,7 @@ class RotatedCase:
             # A reference describes one launch, so a copy that is changed in place may be visited only once.
             if self._changing and subject.case.reference and variant.block.launches > copies:
                 call = self._call(name)
-                once = blocks.enter_context(self._gpu.record(call, copies, variant.block.timer))
+                once = blocks.enter_context(self._gpu.record(call, copies, variant.block.timer, trial=call.trial))
                 variants[name] = dataclasses.replace(variant, block=once, call=call)
         if subject.settings.fill == "zeros":
             subject.filled.randomise(subject.operands.arrays[i] for i in subject.operands.inputs)

@@ -16,7 +16,8 @@ def launches_for_length(timer: Timer, caller: Caller, launch_us: float, host_us:
     by_host = TIMERS[timer].host_budget_us / max(host_us, 1.0)
     if TIMERS[timer].replays:
         return max(1, round(min(caller.block_us / launch_us, by_host, _GRAPH_OPERATIONS / (operations or 1))))
-    return max(1, int(min(min(caller.block_us, _GATED_US) / launch_us, by_host, _GATED_LAUNCHES)))
+    block_us = _GATED_US if caller.thorough else caller.block_us  # their blocks cost more to start than a graph
+    return max(1, int(min(block_us / launch_us, by_host, _GATED_LAUNCHES)))
 
 
 def launches_per_block(timer: Timer, wanted: int, launch_us: float, plan: RotationPlan, in_place: bool) -> int:

@@ -105,10 +105,10 @@ def launch_gaps(e: TimingEvidence) -> Note | None:
 
 def more_work(e: TimingEvidence) -> Note | None:
     """The plain call ran on one set of arrays, and a callable may keep something for each address that it sees."""
-    if e.replay is None or e.replay.timed.launches is None or e.eager_kernels is None or e.other_program:
+    if e.replay is None or e.eager_kernels is None or e.other_program:
         return None
     timed = e.replay.timed
-    more = [name for name, count in timed.kernel_counts().items() if count > e.eager_kernels[name] * timed.count]
+    more = [name for name, total in timed.kernel_counts().items() if total / timed.count >= e.eager_kernels[name] + 0.5]
     if not more or e.plan.copies == 1:
         return None
     evidence = f"on rotating copies it launches more of {short_name(more[0])} than a plain call does."

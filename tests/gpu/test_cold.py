@@ -77,6 +77,12 @@ def test_a_gather_is_cold_without_declared_bytes(torch, rand, rows):
     assert truth > 1.25 * row(embedding, chosen, table, cache="warm").time_us
 
 
+def test_a_slow_variant_and_an_own_buffer_are_checked_on_the_copies_that_they_visit(torch, spin):
+    x, own = (dm.fill(1 << 20, torch.float32) for _ in range(2))
+    variants = {"own": lambda x: torch.neg(x, out=own), "slow": lambda x: (spin(500), x.neg())[1]}
+    assert dm.bench(variants, x, reference=torch.neg).to_frame()["check"].tolist() == ["passed"] * 2
+
+
 def test_a_paged_gather_is_cold(torch, rand):
     pages, table = rand(65536, 16, 8, 128), torch.randperm(65536, device="cuda")[:256]
     cold, warm = (row(lambda pages, table: pages[table], pages, table, cache=cache) for cache in ("cold", "warm"))
@@ -141,10 +147,20 @@ def test_what_cannot_rotate_is_not_called_cold_and_gets_no_verdict(torch, rand, 
     results = dm.bench({"module": linear, "graph": lambda x: (x.neg(), graph.replay())}, x)
     frame = results.to_frame()
     assert (frame["cache"].tolist(), frame["verdict"][1]) == (["cold", "partial"], "inconclusive")
-    assert "cache-not-cold" in [note.code for note in results.notes]
+    assert "own CUDA graph" in frame["notes"][1]
 
 
-@pytest.mark.parametrize("fails_at", [None, 1, 2, 30])
+@pytest.mark.parametrize("in_closure", [False, True])
+def test_a_stored_address_is_not_called_cold(torch, cp, in_closure):
+    kernel = cp.RawKernel('extern "C" __global__ void k(float* x) { x[blockIdx.x * 256 + threadIdx.x] *= 1.5f; }', "k")
+    x = torch.zeros(1 << 16, device="cuda")
+    address, kept = cp.uint64(x.data_ptr()), [x] * in_closure
+    stored = row(lambda: (kernel((256,), (256,), (address,)), len(kept)))
+    assert (stored.cache != "cold", "has stored" in stored.warnings["cache-warm"]) == (True, True)
+    assert row(lambda: kernel((256,), (256,), (cp.uint64(x.data_ptr()),))).cache == "cold"
+
+
+@pytest.mark.parametrize("fails_at", [None, 1, 2, 12])
 def test_a_training_step_leaves_the_model_as_it_was(torch, fails_at):
     with torch.device("cuda"):
         model = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.BatchNorm1d(512), torch.nn.Linear(512, 512))
@@ -255,6 +271,7 @@ def test_a_step_with_a_gradient_scaler_survives_the_attempt_to_capture_it(torch)
         scaler.update()
         optimizer.zero_grad()
 
+    step()
     with warnings.catch_warnings(action="error", category=UserWarning):
         found = row(step, max_time=0.05)
         step()

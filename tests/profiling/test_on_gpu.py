@@ -96,3 +96,30 @@ def test_the_doctor_reads_a_counter_and_traces_a_kernel(dualmode_cli):
     assert done.returncode == 0, done.stdout + done.stderr
     unwell = {row["name"]: row["detail"] for row in json.loads(done.stdout) if row["status"] != "ok"}
     assert {name: detail for name, detail in unwell.items() if not re.search("denied|nvcc is not", detail)} == {}
+
+
+MODULES = """
+import torch
+import dualmode as dm
+
+@dm.workload(kind=["linear", "embedding"])
+def module(kind):
+    if kind == "linear":
+        layer, x = torch.nn.Linear(4096, 3072, device="cuda"), dm.fill((8, 4096), torch.bfloat16)
+    else:
+        layer, x = torch.nn.Embedding(128256, 4096, device="cuda"), torch.randperm(128256, device="cuda")[:512]
+    return dm.Case(layer.bfloat16().requires_grad_(False), (x,))
+"""
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")
+def test_the_profilers_bear_out_a_modules_cold_time(dualmode_cli, tmp_path):
+    (tmp_path / "modules.py").write_text(MODULES)
+    done = dualmode_cli("run", "modules.py", "--set", "basic", "-o", "run", "--json")
+    assert done.returncode == 0, done.stderr
+    if "counters-denied" in done.stderr:
+        pytest.skip("this user may not read the GPU's counters")
+    for row, read_bytes in zip(json.loads(done.stdout), (4096 * 3072 * 2, 512 * 4096 * 2), strict=True):
+        assert (row["cache"], "cache-not-cold" in (row["notes"] or "")) == ("cold", False)
+        assert row["cache_read_bytes"] == pytest.approx(read_bytes, rel=0.1)
+        assert row["nsys_time_us"] == pytest.approx(row["kernel_time_us"], rel=0.1, abs=1)

@@ -166,9 +166,11 @@ class ScriptedGpu:
             self.timer, self.captured = None, None
 
     @contextmanager
-    def record(self, launch, launches, timer, inspect=False):
+    def record(self, launch, launches, timer, inspect=0, trial=None):
         block = Block(timer, launches, launch, allocations=self.allocations)
         if timer == "graph":
+            with self._calling(timer, []):
+                (trial or launch)()
             with self._calling(timer, block.captured):
                 for _ in range(launches):
                     launch()

@@ -14,7 +14,7 @@ from dualmode.runs.settings import BenchSettings
 from dualmode.workloads.buffers.operands import build_case
 from dualmode.workloads.buffers.reach import Reach
 from tests.scripted.gpu import L2_BYTES, ScriptedGpu, launch, refuse
-from tests.timing.cases import codes
+from tests.timing.cases import codes, doubler, doubling_case
 
 WARM_US, COLD_US = 20, 30
 WEIGHT = None
@@ -148,6 +148,19 @@ def test_memory_that_the_kernels_are_given_and_no_object_explains_is_named(measu
     assert "16.4 kB of tensors that no Python object refers to" in evidence(hidden, "cache-warm")
     (known,) = measure(lambda: dm.Case(lambda x: read(x, weight), (ones(),)), gpu)
     assert (hidden.cache, known.cache) == ("partial", "cold")
+
+
+def test_a_stored_address_is_found_where_the_gain_is_too_small_for_the_proof(measure):
+    layer = Layer(ones())
+    stored = itertools.repeat(layer.weight)
+    (row,) = measure(lambda: dm.Case(lambda: launch(WARM_US + 0 * layer.weight.size, reads=[(next(stored), 0.5)])))
+    assert (row.cache, codes(row)) == ("partial", ["cache-warm"])
+    assert "16.4 kB of arrays whose addresses the callable has stored" in evidence(row, "cache-warm")
+
+
+def test_a_graph_whose_arrays_cannot_be_seen_is_not_called_cold(measure):
+    (row,) = measure(lambda: dm.Case(lambda x: (read(x), launch(WARM_US, reads=[], in_graph=True)), (ones(),)))
+    assert (row.cache, "own CUDA graph" in evidence(row, "cache-warm")) == ("partial", True)
 
 
 @pytest.mark.parametrize(("count", "cache"), [(1, "warm"), (20, "cold")])
@@ -348,3 +361,12 @@ def test_an_array_that_there_was_no_room_to_save_is_named_if_it_changes(measure,
 
     (row,) = measure(lambda: dm.Case(step), ScriptedGpu(free_bytes=weight.nbytes))
     assert "weight has other values" in evidence(row, "state-changed")
+
+
+def test_a_block_that_visits_only_some_copies_starts_on_the_first(measure):
+    def build():
+        return doubling_case({"fast": doubler(10), "slow": doubler(1000)})
+
+    fast, slow = measure(build)
+    assert slow.samples.launches_each < slow.copies
+    assert [row.check.verdict for row in (fast, slow)] == ["passed"] * 2

@@ -60,10 +60,10 @@ class Timers:
         cupy.cuda.runtime.deviceSynchronize()
 
     def record(
-        self, launch: Enqueue, launches: int, timer: Timer, inspect: bool = False
+        self, launch: Enqueue, launches: int, timer: Timer, inspect: int = 0, trial: Enqueue | None = None
     ) -> AbstractContextManager[GraphBlock | EagerBlock]:
         if TIMERS[timer].replays:
-            return graph_block(self._stream, self._aside, launch, launches, inspect)
+            return graph_block(self._stream, self._aside, launch, launches, inspect, trial or launch)
         return nullcontext(EagerBlock(launch, launches, timer))
 
     def time(self, blocks: Sequence[Any]) -> list[Timing]:

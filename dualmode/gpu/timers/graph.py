@@ -24,7 +24,9 @@ class GraphBlock:
 
 
 @contextmanager
-def graph_block(stream: Any, aside: Any, launch: Enqueue, launches: int, inspect: bool) -> Iterator[GraphBlock]:
+def graph_block(
+    stream: Any, aside: Any, launch: Enqueue, launches: int, inspect: int, trial: Enqueue
+) -> Iterator[GraphBlock]:
     """It runs on `stream`, which is current. `aside` is a non-blocking stream, for PyTorch's sake.
 
     The graph keeps using memory that the callable freed, so that memory comes from pools that live as long as it does.
@@ -35,11 +37,11 @@ def graph_block(stream: Any, aside: Any, launch: Enqueue, launches: int, inspect
     def work() -> None:
         nonlocal contents
         with cupy.cuda.using_allocator(pool.malloc):
-            for _ in range(launches):
+            for done in range(1, launches + 1):
                 launch()
-        if inspect:
-            contents = contents_so_far(cupy.cuda.get_current_stream().ptr)
+                if done == inspect:
+                    contents = contents_so_far(cupy.cuda.get_current_stream().ptr)
 
-    with_torch = needs_torch_graph(stream, aside, launch)
+    with_torch = needs_torch_graph(stream, aside, trial)
     with torch_graph(aside, work) if with_torch else plain_graph(stream.ptr, work) as enqueue:
         yield GraphBlock(enqueue, launches, contents)

@@ -122,8 +122,8 @@ class Holdings:
     def leave_in_place(self, name: str) -> None:
         """For a callable that replays a CUDA graph of its own, which has their addresses built in."""
         held = self.of[name]
-        if size := distinct_bytes([array.layout for array in held.arrays]):
-            held.arrays, held.foreign = [], [*held.foreign, ForeignArray("graph", size)]
+        size = distinct_bytes([array.layout for array in held.arrays])
+        held.arrays, held.foreign = [], [*held.foreign, ForeignArray("graph", size, perhaps_more=True)]
 
     def account_for(self, name: str, allocations: Sequence[Span], addresses: Sequence[int], call: Enqueue) -> None:
         """Its kernels are given `addresses` in `allocations`. Those that no known array explains are searched for."""

@@ -84,10 +84,14 @@ class HeldArray:
 
 
 class ForeignArray(NamedTuple):
-    """A device array that dualmode cannot copy. `kind` is its package, or a word for the reason."""
+    """A device array that dualmode cannot copy. `kind` is its package, or a word for the reason.
+
+    With `perhaps_more`, there may be others of its kind that cannot be seen.
+    """
 
     kind: str
     nbytes: int
+    perhaps_more: bool = False
 
 
 class Container(NamedTuple):

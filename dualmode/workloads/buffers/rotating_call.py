@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dualmode.gpu.layout import Span, holds_any
+from dualmode.gpu.layout import Span, holds_any, overlapping_groups
 from dualmode.gpu.protocol import Array, Arrays
 from dualmode.workloads.buffers.holdings import Held, Step, apply
 from dualmode.workloads.buffers.operands import Operands, leaves
@@ -27,7 +27,7 @@ class Rotation:
         held: Sequence[HeldArray] = (),
         windows: Mapping[int, int] | None = None,
     ) -> None:
-        self.operands, self.held, self.windowed = operands, held, bool(windows)
+        self._arrays, self.operands, self.held, self.windowed = arrays, operands, held, bool(windows)
         count = len(operands.arrays)
         self._replicas = arrays.replicate([*operands.arrays, *(a.handle.contents for a in held)], copies, windows or {})
         self.sets = [both[:count] for both in self._replicas.sets]
@@ -36,6 +36,16 @@ class Rotation:
     def restore(self, operands: Sequence[int], held: Sequence[HeldArray] = ()) -> None:
         """Gives every copy the values that the original has now."""
         self._replicas.restore([*operands, *(self._positions[id(array.value)] for array in held)])
+
+    def bypassed_bytes(self, addresses: Sequence[int]) -> int:
+        """Of the held arrays that a launch on the first copy is given in place of their copies."""
+        total = 0
+        for group in overlapping_groups([array.layout for array in self.held]):
+            if holds_any((group.start, group.end), addresses):
+                copies = (self._arrays.layout(self.copy_of(self.held[i].value, 0)) for i in group.members)
+                if not any(layout and holds_any(layout.span, addresses) for layout in copies):
+                    total += group.end - group.start
+        return total
 
     def has(self, value: object) -> bool:
         return id(value) in self._positions
@@ -123,6 +133,12 @@ class RotatingCall:
             # With its history, each result would keep a whole forward pass alive.
             self.returned[position] = [r.detach() if getattr(r, "grad_fn", None) else r for r in results]
         self.cursor.position = (position + 1) % len(self._arguments)
+
+    def trial(self) -> None:
+        """A call that does not move on to the next copy."""
+        position = self.cursor.position
+        self()
+        self.cursor.position = position
 
     def unused(self, arrays: Arrays, addresses: Sequence[int] | None) -> frozenset[int]:
         """The operands whose first copy holds none of `addresses`."""
