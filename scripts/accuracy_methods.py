@@ -133,7 +133,7 @@ def time_cases(method: str) -> dict[str, Found]:
 
 
 def with_nvbench(out: Path) -> None:
-    """On the nine kernels alone: its blocking kernel cannot hold the streams that PyTorch uses."""
+    """On the nine kernels alone, which launch on the stream that it gives them."""
     import cuda.bench as nvbench
 
     def measure(state: Any) -> None:

@@ -35,9 +35,9 @@ def test_the_share_of_the_peak_agrees_with_ncus_tensor_utilisation():
     assert row["peak_pct"] == pytest.approx(row["tensor_pct"], abs=3)
 
 
-def test_the_manuals_accuracy_table_is_the_recorded_one(monkeypatch):
+def test_the_manuals_accuracy_tables_are_the_recorded_ones(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", python_path(ROOT))
     command = [sys.executable, ROOT / "scripts/accuracy.py", "--show", REPORTS / "accuracy.json"]
-    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout.partition("\n\n")[0]
-    assert table.count("\n") > 6
-    assert table in (ROOT / "docs/timing.md").read_text()
+    summary, cases, _ = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\n\n")
+    manual = (ROOT / "docs/accuracy.md").read_text()
+    assert (summary in manual, cases in manual, cases.count("\n") > 30) == (True, True, True)

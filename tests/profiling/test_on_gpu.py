@@ -120,6 +120,6 @@ def test_the_profilers_bear_out_a_modules_cold_time(dualmode_cli, tmp_path):
     if "counters-denied" in done.stderr:
         pytest.skip("this user may not read the GPU's counters")
     for row, read_bytes in zip(json.loads(done.stdout), (4096 * 3072 * 2, 512 * 4096 * 2), strict=True):
-        assert (row["cache"], "cache-not-cold" in (row["notes"] or "")) == ("cold", False)
+        assert (row["cache"], re.findall("cache-not-cold|times-disagree", row["notes"] or "")) == ("cold", [])
         assert row["cache_read_bytes"] == pytest.approx(read_bytes, rel=0.1)
-        assert row["nsys_time_us"] == pytest.approx(row["kernel_time_us"], rel=0.1, abs=1)
+        assert row["nsys_time_us"] == pytest.approx(row["kernel_time_us"], abs=1.5)  # nsys sees one lone launch
