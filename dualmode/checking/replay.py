@@ -49,8 +49,8 @@ class Replayer:
     def load(self, data: ReplayData, copy: int) -> Sequence[Array]:
         """An argument that turned out to be an output may hold the answer already, so it is scaled differently."""
         for i in sorted(self._operands.inputs, key=lambda i: i == data.reverse):
-            dtype = self._operands.layouts[i].dtype
-            scale = (0.25 if i in self._overwritten else 0.5) if data.halve and dtype and dtype.floating else 1.0
+            halved = data.halve and self._operands.layouts[i].floating
+            scale = (0.25 if i in self._overwritten else 0.5) if halved else 1.0
             self._arrays.assign(self._sets[copy][i], self._operands.arrays[i], scale, i == data.reverse)
         return self._sets[copy]
 

@@ -42,6 +42,10 @@ class Layout:
         start, end = self.span
         return min(self.size * self.itemsize, end - start)
 
+    @property
+    def floating(self) -> bool:
+        return self.dtype is not None and self.dtype.floating
+
     def overlaps(self, other: "Layout") -> bool:
         return self.span[0] < other.span[1] and other.span[0] < self.span[1]
 

@@ -123,5 +123,5 @@ def _try(gpu: Gpu, variant: str, function: Function, operands: Operands, holding
                 contents = block.contents
             if contents:
                 addresses = contents.addresses
-                holdings.account_for(variant, call.others(gpu.arrays, contents.allocations), addresses or (), call)
+                holdings.account_for(variant, scratch.others(contents.allocations), addresses or (), call)
     return Usage(launch_us, max(1, round(COMMAND.block_us / launch_us)), returned_bytes, addresses)

@@ -92,6 +92,10 @@ class RunSet:
     def rows(self) -> tuple[Row, ...]:
         return tuple(row for run in self.runs for row in run.rows)
 
+    @property
+    def has_rows_of_several_runs(self) -> bool:
+        return sum(bool(run.rows) for run in self.runs) > 1
+
     @cached_property
     def groups(self) -> list[RowGroup]:
         several = len(self.runs) > 1

@@ -158,9 +158,7 @@ class TimingSession:
                 held, first = self._holdings.of[name], self._firsts[name]
                 if choosing and held.growth and TIMERS[timer].replays:
                     raise TimerRefusedError("its arrays grow with each call")
-                scratch.restore(
-                    [i for i in self._operands.inputs if i not in self._operands.read_only or i in first.changed]
-                )
+                scratch.restore(self._operands.changing(first.changed))
                 call = RotatingCall(self._case.variants[name], scratch, held)
                 with self._holdings.undoing_a_refusal(name) if TIMERS[timer].replays else nullcontext():
                     estimate = try_timer(self._gpu, call, first, timer, self._captured[name], self._subject.caller)

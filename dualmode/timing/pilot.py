@@ -14,7 +14,7 @@ from dualmode.runs.settings import Timer
 from dualmode.timing.same_program import difference
 from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands, leaves
-from dualmode.workloads.buffers.rotating_call import RotatingCall
+from dualmode.workloads.buffers.rotating_call import RotatingCall, Rotation
 from dualmode.workloads.case import Function
 
 PILOT_LAUNCHES = 16
@@ -121,15 +121,15 @@ def try_timer(
     probes = (_unseen_us(gpu, call, calls, timer, launch_us + first.host_us) for _ in range(3))
     if (unseen_us := _least_above(probes, _UNSEEN_US + _UNSEEN_SHARE * launch_us * calls)) is not None:
         raise faults.unseen_stream(unseen_us / calls, caller)
-    captured = _captured(gpu, call, block, contents, earlier.eager_kernels) if contents else earlier
+    captured = _captured(call.rotation, block, contents, earlier.eager_kernels) if contents else earlier
     if contents and not contents.operations and not captured.other_program:
         raise faults.no_gpu_work("its CUDA graph is empty")
     return Estimate(first, captured, seen_us, operations, kernels)
 
 
-def _captured(gpu: Gpu, call: RotatingCall, block: Block, contents: Contents, eager: Counter[str] | None) -> Captured:
+def _captured(scratch: Rotation, block: Block, contents: Contents, eager: Counter[str] | None) -> Captured:
     addresses = contents.addresses if contents.operations else None
-    unused, allocations = call.unused(gpu.arrays, addresses), call.others(gpu.arrays, contents.allocations)
+    unused, allocations = scratch.unused(addresses), scratch.others(contents.allocations)
     return Captured(addresses, unused, allocations, eager, difference(block, eager))
 
 

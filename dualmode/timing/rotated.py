@@ -53,7 +53,7 @@ class RotatedCase:
         self._subject, self._gpu, self._timer, self._estimates = subject, subject.gpu, timer, estimates
         operands, holdings, caller = subject.operands, subject.holdings, subject.caller
         found = {index for estimate in estimates.values() for index in estimate.first.changed}
-        self._changing = [i for i in operands.inputs if i in found or i not in operands.read_only]
+        self._changing = operands.changing(found)
         self._state = holdings.written if by_eviction else holdings.changing
         self.in_place = bool(self._changing or self._state)
         self._usages = {name: self._usage(estimate) for name, estimate in estimates.items()}

@@ -36,7 +36,7 @@ class Filling:
             arrays.refill(array, "uniform", self.next_seed())
         for array in inputs:
             layout = arrays.layout(array)
-            if layout and layout.dtype and layout.dtype.floating and arrays.count_poison(array, 0) == layout.size:
+            if layout and layout.floating and arrays.count_poison(array, 0) == layout.size:
                 arrays.refill(array, "uniform", self.next_seed())
 
 

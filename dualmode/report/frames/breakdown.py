@@ -36,6 +36,6 @@ def breakdown_frame(results: RunSet) -> pd.DataFrame:
     }
     if (columns["launches"] % 1 == 0).all():
         columns["launches"] = columns["launches"].astype("int64")
-    if sum(bool(run.rows) for run in results.runs) > 1:
+    if results.has_rows_of_several_runs:
         columns["run"] = pd.Series([str(run.path) for run, _, _ in lines])
     return pd.DataFrame(columns)

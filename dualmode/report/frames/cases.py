@@ -93,7 +93,7 @@ def case_frame(results: RunSet) -> pd.DataFrame:
 
     columns = cells(_LEADING) | named(axis_names, axes) | cells(_MAIN) | counted(MAIN_COLUMNS) | cells(_FURTHER)
     columns |= named(info_names, infos) | counted(FURTHER_COLUMNS)
-    if sum(bool(run.rows) for run in results.runs) > 1:
+    if results.has_rows_of_several_runs:
         columns["run"] = pd.Series([str(run.path) for run in results.runs for _ in run.rows])
     return with_whole_numbers(pd.DataFrame(columns | cells(_TRACED)), _WHOLE)  # last, so that no other column moves
 

@@ -22,6 +22,11 @@ class Region:
     latest: int = 0
 
 
+def ids_in(regions: Iterable[Region]) -> set[int]:
+    """Of the objects that lie in them."""
+    return {id(array.value) for region in regions for array in region.arrays}
+
+
 class Backup:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
@@ -34,9 +39,10 @@ class Backup:
         groups = sorted(overlapping_groups([array.layout for array in new]), key=lambda group: group.end - group.start)
         if not (regions := [Region((g.start, g.end), [new[i] for i in g.members]) for g in groups]):
             return []
-        if sum(group.end - group.start for group in groups) > _MEMORY_SHARE * self._gpu.free_bytes():
-            self._gpu.release()
         room, fitting = _MEMORY_SHARE * self._gpu.free_bytes(), []
+        if sum(group.end - group.start for group in groups) > room:
+            self._gpu.release()
+            room = _MEMORY_SHARE * self._gpu.free_bytes()
         for region, checksum in zip(regions, self._checksums(regions), strict=True):
             region.original = region.latest = checksum
             if (room := room - (region.span[1] - region.span[0])) >= 0:
@@ -59,7 +65,7 @@ class Backup:
 
         Integers are not tried, since a kernel may take them for offsets. `call` waits for the GPU.
         """
-        floating = (r for r in regions if all(a.layout.dtype and a.layout.dtype.floating for a in r.arrays))
+        floating = (r for r in regions if all(array.layout.floating for array in r.arrays))
         if not (present := {region: region.latest for region in floating if region.saved}):
             return set()
         saved = self._gpu.arrays.save([region.span for region in present])

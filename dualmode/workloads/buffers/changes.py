@@ -25,11 +25,8 @@ class Change:
 
 
 def changes(reach: Reach) -> Iterator[Change]:
-    for holder in reach.holders:
-        now = holder.read()
-        for key, before in holder.entries.items():
-            if (value := now.get(key, _ABSENT)) is not before and value is not _ABSENT and not _equal(before, value):
-                yield Change(Place(holder, key), value)
+    """Of the places that the search found."""
+    return (change for change in _new_or_changed(reach) if change.place.key in change.place.holder.entries)
 
 
 def resized(reach: Reach) -> Iterator[str]:
@@ -41,10 +38,8 @@ def resized(reach: Reach) -> Iterator[str]:
 
 def differences(reach: Reach) -> Iterator[tuple[str, object]]:
     """Every place that is new or has another value or length, with something that tells one change from another."""
-    for holder in reach.holders:
-        for key, value in holder.read().items():
-            if value is not (before := holder.entries.get(key, _ABSENT)) and not _equal(before, value):
-                yield str(Place(holder, key)), id(value)
+    for change in _new_or_changed(reach):
+        yield str(change.place), id(change.now)
     for place, value, length, _ in reach.containers:
         if len(value) != length:
             yield str(place), len(value)
@@ -64,6 +59,13 @@ def rewind(reach: Reach) -> None:
 
 def shapes(reach: Reach) -> list[tuple[int, ...]]:
     return sorted(array.layout.shape for array in reach.arrays.values())
+
+
+def _new_or_changed(reach: Reach) -> Iterator[Change]:
+    for holder in reach.holders:
+        for key, value in holder.read().items():
+            if value is not (before := holder.entries.get(key, _ABSENT)) and not _equal(before, value):
+                yield Change(Place(holder, key), value)
 
 
 def _equal(first: object, second: object) -> bool:

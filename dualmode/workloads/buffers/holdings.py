@@ -7,13 +7,12 @@ as whole calls leave them, since the program may count on them; `lasting_changes
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from dualmode.gpu.layout import Span, distinct_bytes, holds_any
 from dualmode.gpu.protocol import Enqueue, Gpu, TimerRefusedError
 from dualmode.workloads.buffers import autograd
-from dualmode.workloads.buffers.backup import Backup, Region
+from dualmode.workloads.buffers.backup import Backup, Region, ids_in
 from dualmode.workloads.buffers.changes import changes, differences, resized, rewind, shapes
 from dualmode.workloads.buffers.operands import Operands, roots_of
 from dualmode.workloads.buffers.reach import ForeignArray, HeldArray, Place, Reach
@@ -49,16 +48,18 @@ class Held:
 
 
 class Holdings:
-    """`written` are the regions that a first call changed, and `changing` those that a second call changed again."""
+    """`written` are the regions that a first call changed, and `changing` those that a second call changed again.
+
+    `of` has the variants whose first two calls have ended.
+    """
 
     def __init__(self, gpu: Gpu, case: Case, operands: Operands) -> None:
         self._gpu, self._backup = gpu, Backup(gpu)
         self._roots = {name: roots_of(function, operands) for name, function in case.variants.items()}
         self._before: dict[str, Reach] = {}
         self._after: dict[str, Reach] = {}
-        self._undo: dict[str, Callable[[], None]] = {}
         self._kept: dict[str, set[Region]] = {name: set() for name in case.variants}
-        self.of: dict[str, Held] = {name: Held() for name in case.variants}
+        self.of: dict[str, Held] = {}
         self.written: set[Region] = set()
         self.changing: set[Region] = set()
 
@@ -67,13 +68,12 @@ class Holdings:
         try:
             for name in self._roots:
                 self._before[name] = self._search(name)
-                self._undo[name] = partial(self._roll_back, self._before[name], None)
             yield
         finally:
             for held in self.of.values():
                 apply(held.unbinding)
-            for undo in self._undo.values():
-                undo()
+            for name, before in self._before.items():
+                self._roll_back(before, self.of.get(name))
             if not self._gpu.fault():
                 self._backup.restore()
 
@@ -95,7 +95,7 @@ class Holdings:
         self.written |= (written | changing) - self._kept[name]
         self.changing |= changing
 
-        held = self.of[name] = Held([*after.arrays.values()], after.foreign, stateful=bool(recurring), set_up=set_up)
+        held = Held([*after.arrays.values()], after.foreign, stateful=bool(recurring), set_up=set_up)
         held.arrays += self._found(self._gpu.arrays.flat_buffers([array.handle.contents for array in held.arrays]))
         held.moved = [array for array in held.arrays if self._has_moved(array)]
         leading = after.leads_to_arrays()
@@ -106,12 +106,12 @@ class Holdings:
             held.arrays = [array for array in held.arrays if gone.isdisjoint(array.places)]
         else:
             held.replaced = [change.place for change in replaced if change.place.holder.write]
-        self._undo[name] = partial(self._roll_back, before, held)
+        self.of[name] = held
 
     @contextmanager
     def undoing_a_refusal(self, name: str) -> Iterator[None]:
         """A capture that fails stops a call halfway, which would leave a gradient scaler, say, unfit for the next."""
-        has_moved_on = self.of[name].stateful or len(self.of) > 1
+        has_moved_on = self.of[name].stateful or len(self._roots) > 1
         reach = Reach(self._roots[name], self._gpu) if has_moved_on else self._after[name]
         try:
             yield
@@ -174,7 +174,7 @@ class Holdings:
 
     def _new_state(self, name: str) -> list[str]:
         """Arrays that the first call made and later ones change, such as an optimizer's moments. Others are caches."""
-        changing = {id(array.value) for region in self.changing for array in region.arrays}
+        changing = ids_in(self.changing)
         made = (array for key, array in self._after[name].arrays.items() if key not in self._before[name].arrays)
         places = [array.places[0] for array in made if id(array.value) in changing]
         if (held := self.of[name]).set_up and held.replaced:

@@ -57,6 +57,10 @@ class Operands:
     declared_bytes: float | None
     arguments: Callable[[Sequence[Array]], tuple[Any, ...]]
 
+    def changing(self, found: Collection[int]) -> list[int]:
+        """The inputs that a launch changes, by the case's own word or as has been `found`."""
+        return [i for i in self.inputs if i in found or i not in self.read_only]
+
     def bytes_of(self, indices: Sequence[int]) -> int:
         return distinct_bytes([self.layouts[i] for i in indices])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dualmode.gpu.layout import Layout, distinct_bytes, overlapping_groups
 from dualmode.gpu.protocol import Gpu
+from dualmode.workloads.buffers.backup import ids_in
 from dualmode.workloads.buffers.footprint import footprint_of, used_arrays
 from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands
@@ -36,7 +37,7 @@ class Planner:
         self._gpu, self._operands, self._holdings, self._usages = gpu, operands, holdings, usages
         self._used = {name: used_arrays(holdings.of[name], usage.addresses) for name, usage in usages.items()}
         self._held = list({id(a.value): a for arrays in self._used.values() for a in arrays if a.movable}.values())
-        self._written = {id(array.value) for region in holdings.written - holdings.changing for array in region.arrays}
+        self._written = ids_in(holdings.written - holdings.changing)
         self._demands = [self._demand(name) for name in usages]
         self._layouts = [*operands.layouts, *(array.layout for array in self._held)]
         self._tables = self._find_tables({*intact, *operands.results})
@@ -91,14 +92,12 @@ class Planner:
 
     def _find_tables(self, intact: set[int]) -> list[int]:
         """Sampled arrays of floating-point numbers that no launch changes. Integers may be addresses or offsets."""
-        changed = {id(array.value) for region in self._holdings.written for array in region.arrays}
+        changed = ids_in(self._holdings.written)
         intact |= {len(self._operands.layouts) + i for i, array in enumerate(self._held) if id(array.value) in changed}
+        intact |= {i for i, layout in enumerate(self._layouts) if not layout.floating}
         starts = {start for demand in self._demands for start, _ in demand.footprint.sampled}
         tables = (group.members for group in overlapping_groups(self._layouts) if group.start in starts)
-        return [i for members in tables if intact.isdisjoint(members) and self._floating(members) for i in members]
-
-    def _floating(self, indices: Sequence[int]) -> bool:
-        return all((dtype := self._layouts[i].dtype) and dtype.floating for i in indices)
+        return [i for members in tables if intact.isdisjoint(members) for i in members]
 
 
 def _stretch(layouts: Sequence[Layout]) -> int:

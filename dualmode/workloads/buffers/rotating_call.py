@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from dualmode.gpu.layout import Span, holds_any, overlapping_groups
@@ -47,6 +48,21 @@ class Rotation:
                     total += group.end - group.start
         return total
 
+    def unused(self, addresses: Sequence[int] | None) -> frozenset[int]:
+        """The operands whose first copy holds none of `addresses`."""
+        if addresses is None:
+            return frozenset()
+        return frozenset(i for i, span in self._first_spans.items() if not holds_any(span, addresses))
+
+    def others(self, allocations: Sequence[Span]) -> tuple[Span, ...]:
+        """The allocations that hold no operand's first copy."""
+        starts = sorted(start for start, _ in self._first_spans.values())
+        return tuple(span for span in allocations if not holds_any(span, starts))
+
+    @cached_property
+    def _first_spans(self) -> dict[int, Span]:
+        return {i: layout.span for i, layout in enumerate(map(self._arrays.layout, self.sets[0])) if layout}
+
     def has(self, value: object) -> bool:
         return id(value) in self._positions
 
@@ -89,23 +105,27 @@ class Binding:
 
     def call(self, copy: int, function: Function, arguments: Sequence[Any]) -> Any:
         """As `to`, without the microsecond that a context manager costs."""
-        self._held.unbinding = self._undo
         try:
-            apply(self._steps[copy])
+            self._bind(copy)
             return function(*arguments)
         finally:
-            apply(self._undo)
-            self._held.unbinding = ()
+            self._unbind()
 
     @contextmanager
     def to(self, copy: int) -> Iterator[None]:
-        self._held.unbinding = self._undo
         try:
-            apply(self._steps[copy])
+            self._bind(copy)
             yield
         finally:
-            apply(self._undo)
-            self._held.unbinding = ()
+            self._unbind()
+
+    def _bind(self, copy: int) -> None:
+        self._held.unbinding = self._undo
+        apply(self._steps[copy])
+
+    def _unbind(self) -> None:
+        apply(self._undo)
+        self._held.unbinding = ()
 
 
 @dataclass
@@ -119,7 +139,7 @@ class RotatingCall:
     """Calls a function on each copy in turn. It keeps what each call returns, so that those arrays rotate too."""
 
     def __init__(self, function: Function, rotation: Rotation, held: Held, cursor: Cursor | None = None) -> None:
-        self._function, self._rotation = function, rotation
+        self._function, self.rotation = function, rotation
         self._arguments = [rotation.operands.arguments(arrays) for arrays in rotation.sets]
         self.binding = Binding(rotation, held)
         self.cursor = cursor or Cursor()
@@ -129,7 +149,7 @@ class RotatingCall:
         position = self.cursor.position
         self.returned[position] = []  # first, so that the allocator hands the same memory to this call
         if (result := self.binding.call(position, self._function, self._arguments[position])) is not None:
-            results = (self._rotation.copy_of(leaf, position) for leaf in leaves(result))
+            results = (self.rotation.copy_of(leaf, position) for leaf in leaves(result))
             # With its history, each result would keep a whole forward pass alive.
             self.returned[position] = [r.detach() if getattr(r, "grad_fn", None) else r for r in results]
         self.cursor.position = (position + 1) % len(self._arguments)
@@ -139,16 +159,6 @@ class RotatingCall:
         position = self.cursor.position
         self()
         self.cursor.position = position
-
-    def unused(self, arrays: Arrays, addresses: Sequence[int] | None) -> frozenset[int]:
-        """The operands whose first copy holds none of `addresses`."""
-        layouts = enumerate(map(arrays.layout, self._rotation.sets[0])) if addresses is not None else ()
-        return frozenset(i for i, layout in layouts if layout and not holds_any(layout.span, addresses or ()))
-
-    def others(self, arrays: Arrays, allocations: Sequence[Span]) -> tuple[Span, ...]:
-        """The allocations that hold no operand's first copy."""
-        starts = sorted(layout.span[0] for layout in map(arrays.layout, self._rotation.sets[0]) if layout)
-        return tuple(span for span in allocations if not holds_any(span, starts))
 
     def go_round(self, launches: int | None = None) -> None:
         """Once on every copy, or on as many as `launches` reach. The next call gets the first copy."""
