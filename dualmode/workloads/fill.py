@@ -54,6 +54,12 @@ def filling(gpu: Gpu, settings: BenchSettings) -> Iterator[Filling]:
         _current.reset(token)
 
 
+def current_seed() -> int:
+    """--seed, while a case is being built."""
+    state = _current.get()
+    return (state.settings if state else BenchSettings()).seed
+
+
 def fill(shape: int | Sequence[int], dtype: object = "float32", library: Literal["cupy", "torch"] = "cupy") -> Array:
     """A new C-ordered device array: uniform in [-1, 1) by default; integers are in [-127, 127], or [0, 127] unsigned.
 

@@ -1,31 +1,28 @@
-"""From a TARGET, a built-in name or `file.py[:workload]`, to workloads."""
+"""From a TARGET, a built-in name, `file.py[:workload]` or a file in KernelBench's form, to workloads."""
 
-import hashlib
 import importlib
-import importlib.util
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from types import ModuleType
 
 import msgspec
 
-from dualmode.errors import DualmodeError, MachineError, UsageError
+from dualmode.errors import MachineError, UsageError
 from dualmode.processes import python_module
 from dualmode.runs.records import WorkloadInfo
 from dualmode.text.phrases import list_valid
 from dualmode.workloads.definition import Workload
-from dualmode.workloads.failure import describe_failure, is_users_file
+from dualmode.workloads.failure import is_users_file
+from dualmode.workloads.loading.importing import GPU_PACKAGES, import_once
+from dualmode.workloads.loading.kernelbench.outline import Outline
+from dualmode.workloads.loading.kernelbench.pairing import Pairing, pair
+from dualmode.workloads.loading.kernelbench.workload import describe_pairing, load_pairing
 from dualmode.workloads.loading.source_hash import source_hash
 
-GPU_PACKAGES = ("cupy", "cupyx", "torch", "triton", "nvmath")
-
 _SUITE = "dualmode.suite"
-_NO_GPU = re.compile(r"cudaErrorInsufficientDriver|cudaErrorNoDevice|no NVIDIA driver|No CUDA GPUs|libcuda\.so")
 
 
 class Description(msgspec.Struct):
@@ -39,6 +36,26 @@ class Description(msgspec.Struct):
 
 def built_in_names() -> tuple[str, ...]:
     return tuple(importlib.import_module(_SUITE).BUILT_IN)
+
+
+def describe_all(
+    targets: Sequence[str], overrides: Sequence[str] = (), on_stand_in: Callable[[str], None] | None = None
+) -> tuple[WorkloadInfo, ...]:
+    """All targets at once, since a KernelBench problem and its solutions make one workload. They are not imported.
+
+    `overrides` are the texts of `-p`. With `on_stand_in`, see `describe`, PyTorch need not be installed.
+    """
+    files = {target: _split(target) for target in targets if target not in built_in_names()}
+    outlines = {target: Outline.read(path) for target, (path, name) in files.items() if not name}
+    pairings = pair(list(dict.fromkeys(outlines.values())))
+    owners = {path: pairing for pairing in pairings for path in pairing.files}
+    found: list[WorkloadInfo] = []
+    for target in targets:
+        if pairing := owners.get(outlines[target].path) if target in outlines else Pairing.of_target(target):
+            found.append(describe_pairing(pairing, overrides, needs_torch=on_stand_in is None))
+        else:
+            found += describe(target, on_stand_in)
+    return tuple(dict.fromkeys(found))
 
 
 def describe(target: str, on_stand_in: Callable[[str], None] | None = None) -> list[WorkloadInfo]:
@@ -84,6 +101,8 @@ def load_workload(target: str) -> Workload:
     if target in built_in_names():
         built_in: Workload = getattr(importlib.import_module(f"{_SUITE}.{target}"), target)
         return built_in
+    if pairing := Pairing.of_target(target):
+        return load_pairing(pairing)
     return next(iter(_workloads_in(*_split(target)).values()))
 
 
@@ -106,40 +125,16 @@ def _split(target: str) -> tuple[Path, str]:
 
 def _workloads_in(path: Path, name: str) -> dict[str, Workload]:
     """The one that is named, or else those that the file defines rather than imports."""
-    module = _import(path)
+    module = import_once(path)
     found = {key: value for key, value in vars(module).items() if isinstance(value, Workload)}
     if not found:
-        raise UsageError(f"{path} has no workload. Put @dualmode.workload on a function that returns a dualmode.Case.")
+        raise UsageError(
+            f"{path} has no workload. Put @dualmode.workload on a function that returns a dualmode.Case. "
+            "Or, for KernelBench's form, define Model, get_inputs and get_init_inputs, and give only the file's name."
+        )
     if not name:
         own = {key: value for key, value in found.items() if value.function.__module__ == module.__name__}
         return {key: value for value, key in {v: k for k, v in (own or found).items()}.items()}
     if name not in found:
         raise UsageError(f"{path} has no workload {name!r}. {list_valid(name, found, 'It has')}")
     return {name: found[name]}
-
-
-@cache
-def _import(path: Path) -> ModuleType:
-    """As `python file.py` would see it, with its folder on the path, but not as `__main__`."""
-    name = f"dualmode_target_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))
-    try:
-        # Not through the loader: its bytecode cache misses an edit of the same length within one second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise _import_error(path, error) from error
-    return module
-
-
-def _import_error(path: Path, error: BaseException) -> DualmodeError:
-    message = f"Cannot load {path}: {describe_failure(error)}"
-    if isinstance(error, ModuleNotFoundError) and error.name in GPU_PACKAGES:
-        return MachineError(f"{message}\nInstall {error.name} in the environment that dualmode runs in.")
-    if isinstance(error, MachineError) or _NO_GPU.search(str(error)):
-        return MachineError(f"{message}\nIt uses the GPU when imported. Make arrays inside the workload function.")
-    if isinstance(error, SystemExit):
-        return UsageError(f'{message}\nPut the script\'s own work under `if __name__ == "__main__":`.')
-    return UsageError(message)
