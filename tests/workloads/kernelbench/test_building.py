@@ -255,6 +255,12 @@ def test_a_failed_build_shows_the_compilers_error(build, verbose):
         result(case)
 
 
+def test_a_failed_link_names_the_missing_library(tmp_path):
+    cause = "/usr/bin/ld: cannot find -lcudart: No such file or directory"
+    with pytest.raises(UsageError, match=cause), compiling(tmp_path / "new.py"):
+        raise RuntimeError(f"Error building extension 'fused': [3/3] c++ main.o\n{cause}\nninja: build stopped")
+
+
 def test_each_file_builds_in_its_own_folder_and_a_killed_builds_lock_is_removed(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delenv("TORCH_EXTENSIONS_DIR", raising=False)

@@ -18,7 +18,7 @@ from dualmode.workloads.failure import describe_failure
 
 _FOLDER_VARIABLE = "TORCH_EXTENSIONS_DIR"
 _BUILD_FAILED = "Error building extension"
-_COMPILER_ERROR = re.compile(r"^.*(?:\berror ?:|\bfatal +:|undefined reference|not found$).*", re.MULTILINE)
+_COMPILER_ERROR = re.compile(r"^.*(?:\berror ?:|\bfatal +:|undefined reference|ld: cannot|not found$).*", re.MULTILINE)
 _ERRORS_SHOWN = 5
 
 
