@@ -13,13 +13,18 @@ from typer import Argument, Option
 
 from dualmode.errors import UsageError
 
-Targets = Annotated[list[str], Argument(metavar="TARGET...", help="A built-in workload, or file.py[:workload].")]
+Targets = Annotated[
+    list[str], Argument(metavar="TARGET...", help="A built-in, file.py[:workload] or KernelBench files.")
+]
 Json = Annotated[bool, Option("--json", help="Print a JSON array of flat records instead of a table.")]
 DecimalOption = Annotated[
     Literal["point", "comma"] | None, Option(help="The decimal mark of a CSV file that does not show it.")
 ]
 NcuPath = Annotated[str | None, Option("--ncu", metavar="PATH", help="Nsight Compute's ncu, if it is not found.")]
 NsysPath = Annotated[str | None, Option("--nsys", metavar="PATH", help="Nsight Systems' nsys, if it is not found.")]
+SanitizerPath = Annotated[
+    str | None, Option("--compute-sanitizer", metavar="PATH", help="compute-sanitizer, if it is not found.")
+]
 
 
 def percent(text: str) -> float:
@@ -80,6 +85,16 @@ class TimingOptions:
         str | None, Option(metavar="NAME", help="The variant to compare with.  [default: the first]")
     ] = None
     threshold: Annotated[str, Option(metavar="PERCENT", help="Variants closer than this are the same.")] = "1%"
+
+
+@dataclass(frozen=True)
+class SanitizerOptions:
+    """The checks after benchmark mode."""
+
+    sanitize: Annotated[
+        bool, Option("--sanitize", help="Also run each case once under compute-sanitizer's memcheck and racecheck.")
+    ] = False
+    compute_sanitizer: SanitizerPath = None
 
 
 @dataclass(frozen=True)

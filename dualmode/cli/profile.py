@@ -64,7 +64,7 @@ def command(
     ctx: typer.Context,
     *,
     targets: Annotated[
-        list[str] | None, Argument(metavar="TARGET", help="A built-in workload, or file.py[:workload].")
+        list[str] | None, Argument(metavar="TARGET", help="A built-in, file.py[:workload] or KernelBench files.")
     ] = None,
     tool: Annotated[Literal["ncu", "nsys"], Option(help="ncu for counters, nsys for a timeline.")] = "ncu",
     launches: LaunchOptions,

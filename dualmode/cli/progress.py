@@ -21,7 +21,14 @@ from dualmode.runs.records import CaseSpec
 from dualmode.sweep.events import CaseFinished, CaseStarted, Event, Remark, RunStarted, StageStarted
 from dualmode.sweep.request import Stage
 
-_TITLES: dict[Stage, str] = {"bench": "timing", "counters": "ncu", "trace": "nsys", "cache": "cache check"}
+_TITLES: dict[Stage, str] = {
+    "bench": "timing",
+    "memcheck": "memcheck",
+    "racecheck": "racecheck",
+    "counters": "ncu",
+    "trace": "nsys",
+    "cache": "cache check",
+}
 
 
 class _Display:

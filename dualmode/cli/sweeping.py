@@ -7,20 +7,29 @@ from typing import Any
 
 import typer
 
-from dualmode.cli.options import DataOptions, Placement, ProfilerOptions, Selection, TimingOptions, percent
+from dualmode.cli.options import (
+    DataOptions,
+    Placement,
+    ProfilerOptions,
+    SanitizerOptions,
+    Selection,
+    TimingOptions,
+    percent,
+)
 from dualmode.cli.progress import progress
 from dualmode.errors import MachineError, UsageError
 from dualmode.runs.records import CaseSpec, WorkloadInfo
+from dualmode.runs.sanitized import CHECKS
 from dualmode.runs.settings import BenchSettings, ProfileSettings
 from dualmode.sweep.request import Request, SlurmOptions, Stage
 from dualmode.workloads.axes.expansion import expand_cases
-from dualmode.workloads.loading.target import describe
+from dualmode.workloads.loading.target import describe_all
 
 
 def select(
     targets: Sequence[str], selection: Selection, stand_ins: bool = False
 ) -> tuple[tuple[WorkloadInfo, ...], tuple[CaseSpec, ...]]:
-    workloads = tuple(dict.fromkeys(info for each in targets for info in describe(each, _warn if stand_ins else None)))
+    workloads = describe_all(targets, selection.param or (), _warn if stand_ins else None)
     expansion = expand_cases(workloads, selection.param or (), selection.shapes)
     for warning in expansion.warnings:
         _warn(warning)
@@ -50,7 +59,7 @@ def bench_settings(data: DataOptions, timing: TimingOptions) -> BenchSettings:
 
 
 def profile_settings(counters: ProfilerOptions, **more: Any) -> ProfileSettings:
-    """`more` are the fields that only `profile` has options for."""
+    """`more` are the fields whose options are in other groups."""
     return ProfileSettings(
         ncu_path=counters.ncu,
         nsys_path=counters.nsys,
@@ -62,6 +71,12 @@ def profile_settings(counters: ProfilerOptions, **more: Any) -> ProfileSettings:
         nsys_args=tuple(counters.nsys_arg or ()),
         **more,
     )
+
+
+def timed_stages(sanitizer: SanitizerOptions) -> tuple[Stage, ...]:
+    if sanitizer.compute_sanitizer and not sanitizer.sanitize:
+        raise UsageError("--compute-sanitizer needs --sanitize.")
+    return ("bench", *CHECKS) if sanitizer.sanitize else ("bench",)
 
 
 def sweep(

@@ -1,4 +1,4 @@
-"""Runs the probes and tries the profilers. This process makes no CUDA context."""
+"""Runs the probes and tries the profilers and the sanitizer. This process makes no CUDA context."""
 
 import sys
 import tempfile
@@ -12,10 +12,12 @@ from msgspec.structs import replace
 from dualmode import processes
 from dualmode.doctor.probes import FAILURE_MARK
 from dualmode.errors import DualmodeError
-from dualmode.exports.tools import find_tool
+from dualmode.exports.tools import FoundTool, find_tool
 from dualmode.profiling.session import ProfilerSession
 from dualmode.runs.methods import TOOLS
 from dualmode.runs.settings import ProfileSettings, Tool
+from dualmode.sanitizing.command import under_sanitizer
+from dualmode.sanitizing.output import parse_output
 
 ProbeStatus = Literal["ok", "failed", "untried"]
 
@@ -30,6 +32,7 @@ _NEEDED_FOR = {
     "nvcc": "CUTLASS, and .cu files that NVRTC cannot compile",
     "ncu": "counters and bottlenecks, and reading .ncu-rep files",
     "nsys": "kernel times and gaps, and reading .nsys-rep files",
+    "sanitizer": "--sanitize",
 }
 
 
@@ -55,7 +58,7 @@ def examine(settings: ProfileSettings, timeout_s: float) -> list[ProbeResult]:
             chain.append(_result(name, "untried", f"Mend {broken} first.") if broken else _probe(name, timeout_s))
         has_gpu = all(result.status == "ok" for result in chain if result.required)
         profilers = [_profiler(tool, settings, has_gpu, timeout_s) for tool in TOOLS]
-        return [*chain, *beside, *profilers]
+        return [*chain, *beside, *profilers, _sanitizer(settings, has_gpu, timeout_s)]
 
 
 def _result(name: str, status: ProbeStatus, detail: str) -> ProbeResult:
@@ -116,3 +119,25 @@ def _trial(tool: Tool, settings: ProfileSettings, has_gpu: bool, timeout_s: floa
     if run.failure.code in ("no-kernels", "nothing-traced"):
         return "failed", "It did not see a kernel that ran. Use a version at least as new as the driver's CUDA."
     return "failed", f"{run.failure.code}: {run.failure.cause}\n{run.failure.cure}"
+
+
+def _sanitizer(settings: ProfileSettings, has_gpu: bool, timeout_s: float) -> ProbeResult:
+    try:
+        found = find_tool("compute-sanitizer", settings)
+        status, detail = _overrun(found, timeout_s) if has_gpu else ("untried", "It needs a GPU.")
+    except DualmodeError as error:
+        return _result("sanitizer", "failed", str(error))
+    return _result("sanitizer", status, " ".join([f"{found.version} at {found.path}.", detail, *found.passed_over]))
+
+
+def _overrun(tool: FoundTool, timeout_s: float) -> tuple[ProbeStatus, str]:
+    with tempfile.TemporaryDirectory(prefix="dualmode-") as folder:
+        log = Path(folder, "memcheck.log")
+        with under_sanitizer(tool, "memcheck", _probe_command("overrun"), log) as child:
+            if child.wait(timeout_s) is None:
+                return "failed", _no_answer(timeout_s)
+        output = parse_output(processes.read_log(log))
+    if output.has_deliberate_error:
+        return "ok", "It found an overrun."
+    said = "".join(f" It said: {words}" for words in (output.failures or output.remarks)[:1])
+    return "failed", f"It did not find an overrun.{said}\nUse a version at least as new as the driver's CUDA."

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dualmode.errors import DualmodeError, MachineError
+from dualmode.gpu import sanitizer
 from dualmode.gpu.compile.toolkit import find_nvcc, nvcc_version
 from dualmode.gpu.opening import device_count, driver_cuda_version, open_gpu
 from dualmode.gpu.protocol import TraceUnavailableError
@@ -78,7 +79,19 @@ def nvcc() -> str:
     return f"{release[1] if release else 'unknown version'} at {path}, compiled a kernel"
 
 
-PROBES: dict[str, Callable[[], str]] = {probe.__name__: probe for probe in (driver, gpu, cupy, cupti, nvml, nvcc)}
+def overrun() -> str:
+    """The program that compute-sanitizer is tried on."""
+    card = open_gpu()
+    sanitizer.stop_pooling()
+    with card.activate():
+        sanitizer.deliberate_error("memcheck")()
+        card.synchronize()
+    return "read past the end of an array"
+
+
+PROBES: dict[str, Callable[[], str]] = {
+    probe.__name__: probe for probe in (driver, gpu, cupy, cupti, nvml, nvcc, overrun)
+}
 
 if __name__ == "__main__":
     try:

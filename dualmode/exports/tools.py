@@ -1,4 +1,4 @@
-"""Finds ncu and nsys, and makes sure that they are what they seem: `ncu` is also the name of npm-check-updates."""
+"""Finds NVIDIA's tools, and makes sure that they are what they seem: `ncu` is also the name of npm-check-updates."""
 
 import os
 import re
@@ -6,11 +6,14 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from dualmode import processes
 from dualmode.errors import MachineError
 from dualmode.runs.methods import TOOLS
 from dualmode.runs.settings import ProfileSettings, Tool
+
+ToolName = Tool | Literal["compute-sanitizer"]
 
 _VERSION_LIMIT_S = 20.0
 
@@ -28,11 +31,28 @@ INSTALL_FOLDERS = (
 # the last resort, since it has no viewer to go with it.
 _COMPUTE = ("", "[Nn]sight[-_][Cc]ompute*/", "nsight-compute/*/")
 _SYSTEMS = ("", "[Nn]sight[-_][Ss]ystems*/", "nsight-systems*/*/")
-_LAYOUTS: dict[Tool, tuple[tuple[str, ...], ...]] = {
+_LAYOUTS: dict[ToolName, tuple[tuple[str, ...], ...]] = {
     "ncu": (("bin/ncu", *(f"{product}ncu" for product in _COMPUTE)),),
     "nsys": (
         tuple(f"{product}{inside}nsys" for product in _SYSTEMS for inside in ("bin/", "", "target-linux-*/")),
         tuple(f"{product}host/target-linux-*/nsys" for product in _COMPUTE),
+    ),
+    "compute-sanitizer": (("bin/compute-sanitizer", "compute-sanitizer/compute-sanitizer", "compute-sanitizer"),),
+}
+
+
+@dataclass(frozen=True)
+class _Product:
+    name: str  # as --version gives it
+    setting: str  # the field of ProfileSettings that may hold its path
+    conda: str
+
+
+_NSIGHT_CONDA = "`conda install -c conda-forge nsight-compute` brings both ncu and nsys"
+_PRODUCTS: dict[ToolName, _Product] = {
+    **{tool: _Product(traits.product, f"{tool}_path", _NSIGHT_CONDA) for tool, traits in TOOLS.items()},
+    "compute-sanitizer": _Product(
+        "Compute Sanitizer", "sanitizer_path", "`conda install -c conda-forge cuda-sanitizer-api` brings it too"
     ),
 }
 
@@ -46,9 +66,9 @@ class FoundTool:
     passed_over: tuple[str, ...] = ()
 
 
-def find_tool(tool: Tool, settings: ProfileSettings) -> FoundTool:
+def find_tool(tool: ToolName, settings: ProfileSettings) -> FoundTool:
     """The one that the settings name, or else the first on PATH, under CUDA_HOME, in conda or in a usual folder."""
-    chosen = getattr(settings, f"{tool}_path")
+    chosen = getattr(settings, _PRODUCTS[tool].setting)
     passed_over: list[str] = []
     seen = set()
     for path in _chosen(tool, Path(chosen).expanduser()) if chosen else _candidates(tool, settings):
@@ -57,10 +77,10 @@ def find_tool(tool: Tool, settings: ProfileSettings) -> FoundTool:
         seen.add(path.resolve())
         answer = processes.run([str(path.absolute()), "--version"], _VERSION_LIMIT_S)
         text = (answer.stdout + answer.stderr).strip()
-        if match := re.search(rf"{TOOLS[tool].product}.*?[Vv]ersion (\d+(?:\.\d+)+)", text, re.DOTALL):
+        if match := re.search(rf"{_PRODUCTS[tool].name}.*?[Vv]ersion (\d+(?:\.\d+)+)", text, re.DOTALL):
             return FoundTool(path.absolute(), match[1], tuple(passed_over))
         said = f"answers --version with {text.splitlines()[-1][:200]!r}" if text else "does not answer --version"
-        passed_over.append(f"{path} is not a working {TOOLS[tool].product}: it {said}.")
+        passed_over.append(f"{path} is not a working {_PRODUCTS[tool].name}: it {said}.")
     raise MachineError(" ".join([_absence(tool, chosen), *passed_over, _cure(tool)]))
 
 
@@ -69,22 +89,21 @@ def numbers_in(path: Path) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", str(path))]
 
 
-def _absence(tool: Tool, chosen: str | None) -> str:
+def _absence(tool: ToolName, chosen: str | None) -> str:
     if chosen:
-        return f"There is no {TOOLS[tool].product} at {chosen}."
+        return f"There is no {_PRODUCTS[tool].name} at {chosen}."
     return (
-        f"{TOOLS[tool].product} ({tool}) is not on PATH, under CUDA_HOME, in a conda environment or in a usual folder."
+        f"{_PRODUCTS[tool].name} ({tool}) is not on PATH, under CUDA_HOME, in a conda environment or in a usual folder."
     )
 
 
-def _cure(tool: Tool) -> str:
+def _cure(tool: ToolName) -> str:
     return (
-        "It comes with the CUDA toolkit, and `conda install -c conda-forge nsight-compute` brings both ncu and nsys. "
-        f"If it is installed, give its path with --{tool}."
+        f"It comes with the CUDA toolkit, and {_PRODUCTS[tool].conda}. If it is installed, give its path with --{tool}."
     )
 
 
-def _chosen(tool: Tool, path: Path) -> Iterator[Path]:
+def _chosen(tool: ToolName, path: Path) -> Iterator[Path]:
     yield path
     if len(path.parts) == 1:
         yield from (Path(folder, path) for folder in os.get_exec_path())
@@ -92,7 +111,7 @@ def _chosen(tool: Tool, path: Path) -> Iterator[Path]:
         yield from _newest_first(path, layouts)
 
 
-def _candidates(tool: Tool, settings: ProfileSettings) -> Iterator[Path]:
+def _candidates(tool: ToolName, settings: ProfileSettings) -> Iterator[Path]:
     yield from (Path(folder, tool) for folder in os.get_exec_path() if folder)
     for layouts in _LAYOUTS[tool]:
         for root in _roots(settings):

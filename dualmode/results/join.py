@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dualmode.results.row import Row
+from dualmode.results.sanitized import SanitizerVerdict, judged, verdicts_of
 from dualmode.results.speedups import live_speedups
 from dualmode.runs.callers import BENCH, COMMAND
 from dualmode.runs.folder import StoredRun
@@ -30,6 +31,7 @@ _MISSING = Note(
 def run_rows(run: StoredRun, profiles: Sequence[Profile]) -> list[Row]:
     """In the manifest's order."""
     records = {record.spec.id: record for record in run.cases}
+    verdicts = verdicts_of(run)
     sightings: defaultdict[str, list[Sighting]] = defaultdict(list)
     for profile in profiles:
         for case in profile.record.cases:
@@ -37,7 +39,7 @@ def run_rows(run: StoredRun, profiles: Sequence[Profile]) -> list[Row]:
     specs = {spec.id: spec for spec in (*run.manifest.cases, *(record.spec for record in run.cases))}
     rows: list[Row] = []
     for spec in specs.values():
-        timed = list(_timed_rows(run, records[spec.id])) if spec.id in records else []
+        timed = list(_timed_rows(run, records[spec.id], verdicts.get(spec.id, {}))) if spec.id in records else []
         by_gpu: defaultdict[str | None, list[Sighting]] = defaultdict(list)
         for sighting in sightings[spec.id]:
             by_gpu[_gpu(sighting[0].record, timed[0].machine if timed else run.manifest.machine)].append(sighting)
@@ -56,12 +58,13 @@ def _gpu(profile: ProfileRecord, otherwise: Machine | None) -> str | None:
     return machine.device.name if machine else None
 
 
-def _timed_rows(run: StoredRun, record: CaseRecord) -> Iterator[Row]:
+def _timed_rows(run: StoredRun, record: CaseRecord, verdicts: dict[str, SanitizerVerdict]) -> Iterator[Row]:
+    record = judged(record, verdicts)
     speedups = live_speedups(record, run.manifest.bench, COMMAND if run.path else BENCH)
     machine = record.machine or run.manifest.machine
     for m in record.measurements:
         speedup = speedups.get((m.variant, m.regime))
-        notes = speedup.notes if speedup else ()
+        notes = (speedup.notes if speedup else ()) + verdicts.get(m.variant, SanitizerVerdict()).notes
         yield Row(run.manifest, record.spec, m.variant, m.status, machine, record.work, m.cache, m, speedup, {}, notes)
 
 

@@ -13,6 +13,7 @@ from dualmode.results.groups import RowGroup, group_rows
 from dualmode.results.join import run_rows
 from dualmode.results.note_groups import NoteGroup, group_notes
 from dualmode.results.row import Row
+from dualmode.results.sanitized import verdicts_of
 from dualmode.runs.folder import StoredRun, cases_profiled
 from dualmode.runs.records import Note, Purpose
 
@@ -133,7 +134,7 @@ class RunSet:
 
 
 def exit_status(run: StoredRun) -> int:
-    """1 for a wrong or failed case in any stage, and for cases that a failed profiler left out.
+    """1 for a wrong or failed case in any stage, and for cases that a failed profiler or sanitizer left out.
 
     A missing or denied profiler gives 3 if there is nothing else in the run, and 0 beside timed cases.
     """
@@ -141,6 +142,8 @@ def exit_status(run: StoredRun) -> int:
     statuses = {*(case.status for case in run.cases), *(case.status for record in records for case in record.cases)}
     failed = {record.purpose for record in records if record.status == "failed"}
     if statuses & {"failed", "wrong"} or any(_incomplete(run, purpose) for purpose in failed):
+        return MeasurementError.exit_status
+    if not all(verdict.passed for case in verdicts_of(run).values() for verdict in case.values()):
         return MeasurementError.exit_status
     if not run.cases and any(record.status == "unavailable" for record in records):
         return MachineError.exit_status

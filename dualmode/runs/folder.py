@@ -3,6 +3,7 @@
     run.json                          the manifest
     cases/<case id>.json              one record a case
     profiles/<tool>-<purpose>-<n>/    profile.json, beside the profiler's report, CSV exports and logs
+    sanitizer/<case id>.<check>.json  what compute-sanitizer found, beside its output, <check>-<n>.log
     logs/                             what the workers printed
 
 Each record appears whole or not at all, and none is rewritten. Reading decodes JSON and runs nothing.
@@ -32,6 +33,7 @@ from dualmode.runs.records import (
     ProfileRecord,
     Purpose,
 )
+from dualmode.runs.sanitized import CHECKS, SanitizedCase, SanitizerCheck
 from dualmode.runs.settings import Tool
 from dualmode.runs.writing import encode, first_free, write_whole
 
@@ -42,6 +44,7 @@ REPORT_FILES = ("report.csv", "kernels.csv", "breakdown.csv", "report.html")
 _RESTORE = "Restore it from a copy."
 _DELETE_CASE = "Delete that file: the other cases then open, and --resume measures this one again."
 _DELETE_PROFILE = "Delete its folder: the rest of the run then opens, and --resume profiles those cases again."
+_DELETE_SANITIZED = "Delete that file: the run then opens, and --sanitize with --resume checks that case again."
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class StoredRun:
     manifest: Manifest
     cases: tuple[CaseRecord, ...]
     profiles: tuple[StoredProfile, ...] = ()
+    sanitized: tuple[SanitizedCase, ...] = ()
 
     @property
     def machines(self) -> list[Machine]:
@@ -85,8 +89,11 @@ class RunFolder:
     def case_path(self, spec: CaseSpec) -> Path:
         return self.path / "cases" / f"{spec.id}.json"
 
+    def sanitized_path(self, spec: CaseSpec, check: SanitizerCheck) -> Path:
+        return self.path / "sanitizer" / f"{spec.id}.{check}.json"
+
     def holds_results(self) -> bool:
-        patterns = ("run.json", "cases/*.json", "profiles/*/profile.json")
+        patterns = ("run.json", "cases/*.json", "profiles/*/profile.json", "sanitizer/*.json")
         return any(next(self.path.glob(pattern), None) for pattern in patterns)
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -108,13 +115,26 @@ class RunFolder:
     def write_profile(self, folder: Path, record: ProfileRecord) -> None:
         write_whole(folder / "profile.json", msgspec.json.format(encode(record)))
 
+    def new_sanitizer_log(self, check: SanitizerCheck) -> Path:
+        return first_free((self.path / "sanitizer" / f"{check}-{number}.log" for number in count(1)), folder=False)
+
+    def write_sanitized(self, record: SanitizedCase) -> None:
+        write_whole(self.sanitized_path(record.spec, record.check), msgspec.json.format(encode(record)))
+
     def read(self) -> StoredRun:
         manifest = self.read_manifest()
-        for part in (self.path / "cases", self.path / "profiles", *self.path.glob("profiles/*/")):
+        for part in (
+            self.path / "cases",
+            self.path / "profiles",
+            self.path / "sanitizer",
+            *self.path.glob("profiles/*/"),
+        ):
             if part.exists() and not os.access(part, os.R_OK | os.X_OK):  # or its files would pass for absent
                 raise UsageError(f"Cannot read {part}: Permission denied.")
         cases = tuple(record for spec in manifest.cases if (record := self.read_case(spec)))
-        return StoredRun(self.path, manifest, cases, self.read_profiles())
+        checked = cases if (self.path / "sanitizer").exists() else ()
+        sanitized = tuple(found for record in checked for found in self.read_sanitized(record.spec))
+        return StoredRun(self.path, manifest, cases, self.read_profiles(), sanitized)
 
     def read_manifest(self) -> Manifest:
         path = self.manifest_path
@@ -144,6 +164,11 @@ class RunFolder:
         if not all(map(_has_sound_samples, record.measurements)):
             raise _damaged(path, "its samples are missing, not above 0 or of unequal lengths", _DELETE_CASE)
         return record
+
+    def read_sanitized(self, spec: CaseSpec) -> list[SanitizedCase]:
+        """One record for each check that the case has had."""
+        paths = (self.sanitized_path(spec, check) for check in CHECKS)
+        return [_read(path, SanitizedCase, _DELETE_SANITIZED) for path in paths if os.path.lexists(path)]
 
     def read_profiles(self) -> tuple[StoredProfile, ...]:
         """In the order of their numbers."""

@@ -57,10 +57,11 @@ class BenchSettings(Struct, frozen=True, kw_only=True):
 
 
 class ProfileSettings(Struct, frozen=True, kw_only=True):
-    """How the profilers are found and what they collect. Empty fields mean dualmode's defaults."""
+    """How NVIDIA's tools are found, and what the profilers collect. Empty fields mean dualmode's defaults."""
 
     ncu_path: str | None = None
     nsys_path: str | None = None
+    sanitizer_path: str | None = None
     section_set: str | None = None
     sections: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()

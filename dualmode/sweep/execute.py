@@ -98,8 +98,9 @@ def _sweep_up(folder: RunFolder, scratch: Path) -> None:
     unfinished = [path for path in profiles if not (path / "profile.json").exists()]
     for path in (scratch, *unfinished):
         shutil.rmtree(path, ignore_errors=True)
-    for path in (*folder.path.glob(".run.json.*.partial"), *folder.path.glob("cases/.*.partial")):
-        path.unlink(missing_ok=True)
+    for pattern in (".run.json.*.partial", "cases/.*.partial", "sanitizer/.*.partial"):
+        for path in folder.path.glob(pattern):
+            path.unlink(missing_ok=True)
     for name in ("logs", "cases", "profiles"):
         with suppress(OSError):
             (folder.path / name).rmdir()

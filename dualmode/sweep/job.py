@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from dualmode.errors import DualmodeError, MachineError, UsageError
 from dualmode.runs.records import CaseSpec, Machine, Note, ProfiledCase, Status, WorkloadInfo
+from dualmode.runs.sanitized import SanitizedCall, SanitizerCheck
 from dualmode.runs.settings import BenchSettings
 from dualmode.sweep.events import Remark
 from dualmode.sweep.request import Stage
@@ -28,6 +29,13 @@ class Task(Struct, frozen=True, kw_only=True):
     retried: bool = False
 
 
+class UnderSanitizer(Struct, frozen=True):
+    """The check that compute-sanitizer makes of a worker, and the file that gets its reports."""
+
+    check: SanitizerCheck
+    log: str
+
+
 class Job(Struct, frozen=True, kw_only=True):
     """With no tasks, a worker only describes its GPU. It refuses a GPU that is not among `gpu_models`, if any."""
 
@@ -42,6 +50,7 @@ class Job(Struct, frozen=True, kw_only=True):
     journal: str
     log: str
     python_path: tuple[str, ...]
+    sanitizer: UnderSanitizer | None = None
 
 
 class Started(Struct, frozen=True, tag=True):
@@ -74,6 +83,14 @@ class Trying(Struct, frozen=True, tag=True):
     variant: str | None
 
 
+class Called(Struct, frozen=True, tag=True):
+    """Under the sanitizer, in place of Ended. What the tool says of later calls starts at `sanitizer_offset`."""
+
+    case: str
+    call: SanitizedCall
+    sanitizer_offset: int
+
+
 class Faulted(Struct, frozen=True, tag=True):
     """The variant being tried spoilt the context. The case has no result yet."""
 
@@ -103,4 +120,4 @@ class Refused(Struct, frozen=True, tag=True):
         return kinds[self.exit_status](self.message)
 
 
-JournalEntry = Started | Opened | Entered | Began | Built | Trying | Faulted | Ended | Done | Refused | Remark
+JournalEntry = Started | Opened | Entered | Began | Built | Trying | Called | Faulted | Ended | Done | Refused | Remark

@@ -11,7 +11,7 @@ from dualmode.processes import check_timeout
 from dualmode.runs.records import CaseSpec, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, ProfileSettings
 
-Stage = Literal["bench", "counters", "trace", "cache"]
+Stage = Literal["bench", "memcheck", "racecheck", "counters", "trace", "cache"]
 
 DEFAULT_TIMEOUT_S = 600.0
 

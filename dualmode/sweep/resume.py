@@ -7,9 +7,11 @@ from itertools import chain
 from msgspec.structs import asdict
 
 from dualmode.errors import UsageError
+from dualmode.results.sanitized import status_of_calls
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.methods import TOOLS
 from dualmode.runs.records import Manifest, ProfileRecord
+from dualmode.runs.sanitized import CHECKS
 from dualmode.sweep.request import Request
 
 
@@ -28,7 +30,18 @@ def reopen(folder: RunFolder, request: Request) -> tuple[str, ...]:
     for profile in profiles:
         if profile.record.purpose in request.stages and profile.record.empty:
             shutil.rmtree(profile.folder, ignore_errors=True)
+    if any(check in request.stages for check in CHECKS):
+        _clear_unfinished_checks(folder, manifest)
     return tuple(sorted(models))
+
+
+def _clear_unfinished_checks(folder: RunFolder, manifest: Manifest) -> None:
+    """All of a case's checks go together, since what the first finds decides which variants the second sees."""
+    for spec in manifest.cases:
+        calls = (call for checked in folder.read_sanitized(spec) for call in checked.calls)
+        if any(status_of_calls([call]) == "failed" for call in calls):
+            for check in CHECKS:
+                folder.sanitized_path(spec, check).unlink(missing_ok=True)
 
 
 def _changes(manifest: Manifest, records: Sequence[ProfileRecord], request: Request) -> Iterator[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.scripted import profilers
+from tests.scripted import profilers, sanitizer
 
 # The scripted GPU has no NVML, so this stands in for it.
 SITE = """
@@ -29,7 +29,8 @@ def doctor(dualmode_cli, scripted_env, tmp_path):
     (site / "sitecustomize.py").write_text(SITE.format(scripted=scripted))
     (site / "pynvml.py").write_text(NVML)
 
-    def run(*args, gpu_probe="", **behaviour):
+    def run(*args, gpu_probe="", sanitizer_is="ok", **behaviour):
+        sanitizer.install(tmp_path / "bin", sanitizer_is)
         env = profilers.install(tmp_path / "bin", scripted_env, **behaviour)
         (tmp_path / "bin" / "nvcc").write_text(NVCC)
         (tmp_path / "bin" / "nvcc").chmod(0o755)
@@ -47,17 +48,19 @@ def test_what_benchmark_mode_can_do_without_does_not_fail_the_doctor(doctor, tmp
     done = doctor("--json")
     found = findings(done)
     assert done.returncode == 0
-    assert list(found) == ["driver", "gpu", "cupy", "cupti", "nvml", "nvcc", "ncu", "nsys"]
+    assert list(found) == ["driver", "gpu", "cupy", "cupti", "nvml", "nvcc", "ncu", "nsys", "sanitizer"]
     assert [name for name, (status, _) in found.items() if status != "ok"] == ["nvml"]
     assert "Driver/library version mismatch" in found["nvml"][1]
     assert found["ncu"][1] == f"2025.3.1.0 at {tmp_path}/bin/ncu. It read smsp__inst_executed.sum of a kernel."
+    assert found["sanitizer"][1] == f"2025.3.1.0 at {tmp_path}/bin/compute-sanitizer. It found an overrun."
 
 
 def test_each_failure_is_printed_with_its_cure(doctor):
-    done = doctor(ncu="denied", nsys="qdstrm")
+    done = doctor(ncu="denied", nsys="qdstrm", sanitizer_is="unsupported")
     assert done.returncode == 0
     assert "NVreg_RestrictProfilingToAdminUsers=0" in done.stdout
     assert "libdw.so.1" in done.stdout
+    assert "It said: Error: Device not supported" in done.stdout
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from dualmode import processes
 from dualmode.errors import MachineError, UsageError
 from dualmode.runs.folder import cases_profiled
 from dualmode.runs.records import CaseSpec, Note
+from dualmode.runs.sanitized import CHECKS
 from dualmode.sweep.events import Remark, StageStarted
 from dualmode.sweep.job import Done, Refused
 from dualmode.sweep.journal import Journal
@@ -103,10 +104,12 @@ class _Array:
         return sum(self._unstored(stage, shard.cases) for stage in self._supervisor.request.stages)
 
     def _unstored(self, stage: Stage, cases: Sequence[CaseSpec]) -> int:
-        """For a profiler's stage, the most that it can come to: some of those cases may yet fail to be timed."""
+        """For a later stage, the most that it can come to: some of those cases may yet fail to be timed."""
         folder = self._supervisor.folder
         if stage == "bench":
             return sum(not folder.case_path(spec).exists() for spec in cases)
+        if stage in CHECKS:
+            return sum(not folder.sanitized_path(spec, stage).exists() for spec in cases)
         return len({spec.id for spec in cases} - cases_profiled(folder.read_profiles(), stage))
 
     def _relay(self, shard: _Shard) -> None:

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -51,6 +52,8 @@ class WorkerMonitor:
         self.fault: Note | None = None
         self.log_offset = 0
         self.ended: dict[str, ProfiledCase | None] = {}
+        self.called: deque[said.Called] = deque()
+        self.sanitizer_offset = 0
         self.done = self.timed_out = False
         self.status: int | None = None
 
@@ -134,9 +137,9 @@ class WorkerMonitor:
                 os.kill(self._pid, signal.SIGKILL)
 
     def _take(self, entry: JournalEntry) -> None:
-        if isinstance(entry, said.Started | said.Entered | said.Began | said.Ended | said.Faulted):
+        if isinstance(entry, said.Started | said.Entered | said.Began | said.Called | said.Ended | said.Faulted):
             self._since = time.monotonic()
-        if isinstance(entry, said.Ended):
+        if isinstance(entry, said.Called | said.Ended):
             self.timed_out = False  # it ended just in time, and the next case is not to blame for the signal
         match entry:
             case said.Started():  # more than once where ncu replays the whole application
@@ -154,6 +157,9 @@ class WorkerMonitor:
                 self.variants = entry.variants
             case said.Trying():
                 self.suspect = entry.variant
+            case said.Called():
+                self.called.append(entry)
+                self.sanitizer_offset = entry.sanitizer_offset
             case said.Faulted():
                 self.fault = entry.note
             case said.Ended():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dualmode.runs.records import Note
+from dualmode.runs.sanitized import CHECKS
 from dualmode.sweep.events import Remark, StageStarted
 from dualmode.sweep.job import Task
 from dualmode.sweep.request import Stage
@@ -13,6 +14,10 @@ from dualmode.sweep.supervisor.supervisor import Steps, Supervisor, run_together
 
 def run_stages(supervisor: Supervisor, slots: Sequence[GpuSlot]) -> None:
     request = supervisor.request
+    if any(check in request.stages for check in CHECKS):
+        from dualmode.exports.tools import find_tool  # its package loads pandas
+
+        find_tool("compute-sanitizer", request.profile)  # missed now, rather than after hours of timing
     for stage in request.stages:
         if stage == "cache" and _ncu_unavailable(supervisor):
             continue
@@ -30,6 +35,10 @@ def run_stages(supervisor: Supervisor, slots: Sequence[GpuSlot]) -> None:
 def _run_stage(supervisor: Supervisor, stage: Stage, device: int, tasks: Sequence[Task]) -> Steps:
     if stage == "bench":
         return time_cases(supervisor, device, tasks)
+    if stage in CHECKS:
+        from dualmode.sweep.supervisor.sanitize_stage import SanitizeStage
+
+        return SanitizeStage(supervisor, stage, device, tasks).run()
     from dualmode.sweep.supervisor.profile_stage import ProfileStage  # the first worker need not wait for pandas
 
     return ProfileStage(supervisor, stage, device, tasks).run()

@@ -12,7 +12,7 @@ from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Machine
 from dualmode.runs.writing import first_free
 from dualmode.sweep.events import CaseFinished, Event, Remark
-from dualmode.sweep.job import Job, Task
+from dualmode.sweep.job import Job, Task, UnderSanitizer
 from dualmode.sweep.request import Request, Stage
 from dualmode.sweep.supervisor.monitor import WorkerMonitor
 
@@ -46,7 +46,12 @@ class Supervisor:
 
     @contextmanager
     def monitor(
-        self, stage: Stage, device: int, tasks: Sequence[Task], prepare: bool = True
+        self,
+        stage: Stage,
+        device: int,
+        tasks: Sequence[Task],
+        prepare: bool = True,
+        sanitizer: UnderSanitizer | None = None,
     ) -> Iterator[WorkerMonitor]:
         """A worker's job, ready to be started. A log that stays empty is removed."""
         numbers = self._numbers.setdefault(stage, count(1))  # a journal is named after its log, so none is used twice
@@ -63,6 +68,7 @@ class Supervisor:
             journal=str(self.scratch.absolute() / f"{log.stem}.journal"),
             log=str(log.absolute()),
             python_path=tuple(str(Path(entry).absolute()) for entry in sys.path),
+            sanitizer=sanitizer,
         )
         try:
             with WorkerMonitor(job, self.request.case_timeout_s, self.tell, self.on_opened) as monitor:

@@ -1,4 +1,4 @@
-"""The process that does all the CUDA work of a sweep, alone or under a profiler.
+"""The process that does all the CUDA work of a sweep, alone, under a profiler or under the sanitizer.
 
 python -m dualmode.sweep.worker JOBFILE
 """
@@ -25,6 +25,7 @@ from dualmode.sweep.gpu_lock import gpu_lock
 from dualmode.sweep.job import Began, Done, Ended, Entered, Faulted, Job, JournalEntry, Opened, Refused, Started, Task
 from dualmode.sweep.journal import Journal
 from dualmode.sweep.worker.attempt import CaseAttempt
+from dualmode.sweep.worker.sanitize import SanitizingWorker
 from dualmode.workloads.definition import Workload
 from dualmode.workloads.failure import describe_failure
 from dualmode.workloads.loading.parcel import PARCEL_SUFFIX, unpack
@@ -35,6 +36,7 @@ class Worker:
     def __init__(self, job: Job, journal: Journal[JournalEntry]) -> None:
         self._job, self._journal = job, journal
         self._folder = RunFolder(Path(job.folder))
+        self._sanitizer: SanitizingWorker | None = None
 
     def run(self) -> None:
         """The lock comes before the context, which would count as another process in the holder's rows."""
@@ -46,6 +48,8 @@ class Worker:
             self._journal.write(Opened(gpu.machine(), device_count()))
             if not self._job.tasks:
                 return self._journal.write(Done())
+            if under := self._job.sanitizer:
+                self._sanitizer = SanitizingWorker(gpu, under.check, Path(under.log), self._journal)
             self._journal.write(Entered("loading"))
             workloads = self._load()
             if self._job.prepare:
@@ -53,7 +57,7 @@ class Worker:
             while not self._folder.manifest_path.exists():  # the parent writes it on hearing of the GPU
                 time.sleep(0.01)
             for index, task in enumerate(self._job.tasks):
-                if gpu.fault():
+                if gpu.fault() or (self._sanitizer and self._sanitizer.spent):
                     return None
                 if index and self._job.stage == "bench" and self._job.settings.cooldown_s:
                     gpu.rest(self._job.settings.cooldown_s)
@@ -94,6 +98,9 @@ class Worker:
 
     def _run_task(self, gpu: Gpu, workload: Workload, task: Task) -> None:
         self._journal.write(Began(task.spec.id, os.fstat(2).st_size))
+        if self._sanitizer:
+            self._sanitizer.run(workload, task, self._job.settings)
+            return
         attempt = CaseAttempt(gpu, workload, task, self._journal)
         if self._job.stage == "bench":
             record = attempt.measure(self._job.settings)

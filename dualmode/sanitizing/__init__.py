@@ -1,0 +1,1 @@
+"""Calling each variant once under compute-sanitizer, and reading what that reports."""
