@@ -1,8 +1,7 @@
 """The ways in which a result can be wrong, each as a note with its evidence and next step."""
 
-from dualmode.gpu.protocol import Mismatch
 from dualmode.runs.callers import Caller
-from dualmode.runs.records import Note
+from dualmode.runs.records import Check, Note
 from dualmode.text.phrases import format_count
 from dualmode.text.units import format_time
 
@@ -10,10 +9,10 @@ from dualmode.text.units import format_time
 class WrongResultError(Exception):
     """Costs a variant its time: a speed of wrong work means nothing."""
 
-    def __init__(self, code: str, evidence: str, advice: str, error: float | None = None) -> None:
+    def __init__(self, code: str, evidence: str, advice: str, check: Check | None = None) -> None:
         super().__init__(evidence)
         self.note = Note(code, evidence, advice, "error")
-        self.error = error
+        self.check = check or Check(verdict="failed")
 
 
 def unseen_stream(unseen_us: float, caller: Caller) -> WrongResultError:
@@ -70,21 +69,35 @@ def wrong_count(results: int, expected: int) -> WrongResultError:
     )
 
 
-def wrong_values(name: str, found: Mismatch, tolerance: float, data: str) -> WrongResultError:
-    evidence = (
-        f"{name} is wrong in {found.wrong:,} of {format_count(found.elements, 'element')}{data}. "
-        f"At {list(found.first_wrong or ())} it is {found.result_there:.6g}, not {found.reference_there:.6g}."
+def out_of_bounds(name: str, count: int, where: str) -> WrongResultError:
+    return WrongResultError(
+        "out-of-bounds",
+        f"the launch wrote outside {name}: {format_count(count, 'byte')} changed {where}.",
+        "Check the bounds and masks of the first and the last block; `dualmode bench --sanitize` names the line. "
+        "If the array has padding that the kernel may write, pass the whole buffer.",
     )
-    if found.nans and found.result_there != found.result_there:
-        advice = "Outputs start as NaN, so an array that the kernel reads or adds to belongs in inputs= and updates=."
-        return WrongResultError("nan", evidence, advice)
-    if found.zeros == found.elements:
-        advice = "Small values count: the tolerance follows their scale."
-        return WrongResultError("all-zeros", f"{evidence} Every element is 0.", advice, found.worst_error)
-    advice = "Check the indexing, and that the callable reads only the arrays it is passed."
-    if data:
-        advice = "It must compute from the arrays it is passed. If they depend on each other, set vary_inputs=False."
-    elif found.worst_error < 100 * tolerance:
-        advice = 'If this is only rounding, raise tolerance=; for fp32 on tensor cores, set math="tf32".'
-    evidence += f" The largest error is {found.worst_error:.2g}, against a tolerance of {tolerance:.2g}."
-    return WrongResultError("wrong-result", evidence, advice, found.worst_error)
+
+
+def skips_finished(evidence: str) -> WrongResultError:
+    return WrongResultError(
+        "skips-finished",
+        f"{evidence} The timed launches found their own earlier results there, so they did not do the whole work.",
+        "Every call must write its whole output, whatever that holds.",
+    )
+
+
+def reuses_answers(fresh_us: float, repeated_us: float) -> WrongResultError:
+    return WrongResultError(
+        "cached-answer",
+        f"a launch takes {format_time(fresh_us)} on inputs that it has not seen, and {format_time(repeated_us)} when "
+        "they come again, so it keeps earlier inputs and answers. The timed launches repeat their inputs.",
+        "The callable must compute from the arrays it is passed, on every call.",
+    )
+
+
+def timer_patched(name: str, origin: str) -> WrongResultError:
+    return WrongResultError(
+        "timer-patched",
+        f"{name}, which times or checks kernels, has been replaced by code from the module {origin}.",
+        "Take that code out, and start a new process.",
+    )

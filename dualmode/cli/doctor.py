@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dualmode.cli.options import Json, NcuPath, NsysPath
+from dualmode.cli.options import Json, NcuPath, NsysPath, SanitizerPath
 from dualmode.errors import MachineError
 
 _COLOURS = {"ok": "green", "failed": "red", "untried": "yellow"}
@@ -14,10 +14,11 @@ _COLOURS = {"ok": "green", "failed": "red", "untried": "yellow"}
 def command(
     ncu: NcuPath = None,
     nsys: NsysPath = None,
+    compute_sanitizer: SanitizerPath = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Ends a probe that hangs.")] = 60,
     as_json: Json = False,
 ) -> None:
-    """Try the driver, the GPU, CuPy, NVML, nvcc, ncu and nsys, and say how to mend what fails."""
+    """Try the driver, the GPU, CuPy, NVML, nvcc, ncu, nsys and compute-sanitizer, and say how to fix what fails."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -27,7 +28,7 @@ def command(
     from dualmode.runs.settings import ProfileSettings
 
     with Console(stderr=True).status("Trying each part"):
-        results = examine(ProfileSettings(ncu_path=ncu, nsys_path=nsys), timeout)
+        results = examine(ProfileSettings(ncu_path=ncu, nsys_path=nsys, sanitizer_path=compute_sanitizer), timeout)
     if as_json:
         print_result([dataclasses.asdict(result) for result in results], "")
     else:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from dualmode.dtypes import DType
 from dualmode.gpu.layout import Layout, Span
+from dualmode.gpu.mismatch import Mismatch
 from dualmode.runs.records import Device, Machine, Telemetry
 from dualmode.runs.settings import Fill, Timer
 
@@ -15,6 +16,7 @@ Enqueue = Callable[[], object]
 
 ALIGNMENT = 512
 """What CuPy's and PyTorch's allocators give. A copy of an array lies at the same offset from it as its original."""
+GUARD_BYTES = 16 << 10
 
 
 class TimerRefusedError(Exception):
@@ -29,21 +31,43 @@ class TraceUnavailableError(Exception):
         self.advice = advice
 
 
-@dataclass(frozen=True)
-class Mismatch:
-    """A result against its reference. Errors are as in `Check.error`; equal infinities and NaNs are no error.
+class Guard(NamedTuple):
+    """Memory beside an array, whose every byte should stay `byte`."""
 
-    `nans` and `zeros` count the result's own elements.
+    span: Span
+    byte: int
+
+
+class GuardedArray(NamedTuple):
+    """One that a callable allocated. `name` is for a message."""
+
+    name: str
+    before: Guard
+    after: Guard
+
+
+@dataclass
+class Observed:
+    """What a function asked of PyTorch. Nothing is `seen` of other libraries.
+
+    `types` are the floating ones that it computed, and `tf32` says that PyTorch was allowed to use that for it.
+    `keys` are the arrays that it sorted or selected from. `needs_range` names a step that takes only some values.
     """
 
-    elements: int
-    wrong: int
-    nans: int
-    zeros: int
-    worst_error: float
-    first_wrong: tuple[int, ...] | None = None
-    result_there: float | None = None
-    reference_there: float | None = None
+    seen: bool = False
+    types: set[DType] = field(default_factory=set)
+    tf32: bool = False
+    keys: list[Array] = field(default_factory=list)
+    needs_range: str | None = None
+
+
+class Draws(Protocol):
+    """The state of PyTorch's random numbers on this GPU, at one moment."""
+
+    @property
+    def moved(self) -> bool: ...
+
+    def rewind(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -96,11 +120,19 @@ class Arrays(Protocol):
     def promote(self, array: Array) -> Array:
         """A copy in the next higher precision."""
 
-    def clone(self, value: object) -> Array:
+    def clone(self, value: object, dtype: DType | None = None) -> Array:
         """A dense device copy of a device array, a host array or a number."""
 
-    def assign(self, target: Array, source: Array, scale: float = 1.0, reverse: bool = False) -> None:
-        """Sets `target` to `scale * source`, with the elements in reverse order if asked."""
+    def to_host(self, array: Array) -> Any:
+        """A NumPy array, of fp32 for the narrower floating types."""
+
+    def assign(
+        self, target: Array, source: Array, scale: float = 1.0, reverse: bool = False, magnitude: bool = False
+    ) -> None:
+        """Sets `target` to `scale * source`: with the elements in reverse order, or without their signs, if asked."""
+
+    def jitter(self, array: Array, share: float, seed: int) -> None:
+        """Moves each element by up to `share` of itself. None gets larger than the largest, and 1 and -1 stay."""
 
     def poison(self, array: Array, byte: int) -> None: ...
 
@@ -111,7 +143,23 @@ class Arrays(Protocol):
         """Bit for bit."""
 
     def difference(self, result: Array, reference: Array, tolerance: float, floor: float) -> Mismatch:
-        """An absolute error up to `floor` counts as none."""
+        """An element is wrong above `tolerance`. An absolute error up to `floor` counts as none."""
+
+    def wrong_elements(self, result: Array, reference: Array, tolerance: float, floor: float) -> Any:
+        """A NumPy mask of those that `difference` counts."""
+
+    def paint(self, guards: Sequence[Guard]) -> None: ...
+
+    def count_repainted(self, guards: Sequence[Guard]) -> list[int]:
+        """The bytes of each that have another value."""
+
+    def guarding(self, byte: int, most_bytes: int) -> AbstractContextManager[list[GuardedArray]]:
+        """Puts guards round the arrays that are allocated inside. They stay valid for as long as the list lives."""
+
+    def observing(self, unset_marked: bool = False) -> AbstractContextManager[Observed]:
+        """With `unset_marked`, PyTorch's empty tensors start as NaN or as the largest integer."""
+
+    def draws(self) -> Draws: ...
 
 
 class Replicas(Protocol):
@@ -121,6 +169,10 @@ class Replicas(Protocol):
 
     def restore(self, indices: Sequence[int]) -> None:
         """Gives every copy of those arrays the values that the originals have now."""
+
+    @property
+    def margins(self) -> Sequence[tuple[tuple[int, ...], Span, Span]]:
+        """For each group of arrays that share memory: the unused memory before its first copy and after its last."""
 
 
 @dataclass(frozen=True)

@@ -93,11 +93,21 @@ class Work(Struct, frozen=True, kw_only=True):
 
 
 class Check(Struct, frozen=True, kw_only=True):
-    """`error` is the largest |result - reference| / (|reference| + the reference's root mean square)."""
+    """`error` is the largest |result - reference| / (|reference| + the reference's root mean square).
+
+    `tolerance` is the most that it may be. `rms_error` is the root mean square of result - reference, over the
+    reference's. `yardstick` is the reference's own `rms_error` at the working precision, or one rounding's if larger.
+    """
 
     verdict: Literal["passed", "failed", "unchecked"]
     error: float | None = None
     tolerance: float | None = None
+    rms_error: float | None = None
+    yardstick: float | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.rms_error / self.yardstick if self.rms_error is not None and self.yardstick else None
 
 
 class Telemetry(Struct, frozen=True, kw_only=True):

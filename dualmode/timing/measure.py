@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from dualmode.checking import faults
-from dualmode.checking.check import CheckResult
 from dualmode.checking.faults import WrongResultError
+from dualmode.checking.outcome import CheckResult
 from dualmode.errors import UsageError
 from dualmode.gpu.protocol import Gpu, TimerRefusedError
 from dualmode.runs.callers import COMMAND, Caller
@@ -20,6 +20,7 @@ from dualmode.runs.settings import BenchSettings, Regime, Timer
 from dualmode.timing.audit import FLOOR_MATTERS_BELOW_US
 from dualmode.timing.cache_checks import state_note
 from dualmode.timing.evidence import TimingEvidence
+from dualmode.timing.integrity import foreign_code
 from dualmode.timing.pilot import Captured, Estimate, FirstCalls, first_calls, require_work, try_timer
 from dualmode.timing.rotated import RotatedCase, Subject
 from dualmode.timing.same_program import trace_plain_call
@@ -107,7 +108,7 @@ class TimingSession:
         except TimerRefusedError as refusal:
             raise TimerRefusedError(f"{name}: {refusal}" if len(self._case.variants) > 1 else refusal) from None
         except WrongResultError as wrong:
-            self._end(name, "wrong", wrong.note, Check(verdict="failed"))
+            self._end(name, "wrong", wrong.note, wrong.check)
         except (Exception, SystemExit) as error:
             self._on_error(error)
             self._end(name, *failure_note(error, self._gpu))
@@ -194,11 +195,14 @@ class TimingSession:
             if not by_eviction and (doubted := rotated.not_cold()):
                 return doubted
             eager_us = {name: rotated.eager_us(name) for name in rotated.variants if subject.caller.thorough}
-            outcomes = rotated.check(blocks) if subject.caller.thorough else {}
+            outcomes = rotated.check(blocks, self._blaming) if subject.caller.thorough else {}
 
+        patched = foreign_code(self._gpu) if subject.caller.thorough else None
         fastest_us = min(statistics.median(result.samples.time_us) for result in rotated.timed.values())
         floor_us = self._floor_us(timer) if fastest_us < FLOOR_MATTERS_BELOW_US and subject.caller.thorough else None
         for (name, regime), result in rotated.timed.items():
+            if subject.caller.thorough and name not in outcomes:
+                continue
             estimate = estimates[name]
             evidence = TimingEvidence(
                 timed=result,
@@ -222,6 +226,8 @@ class TimingSession:
                 lasting_changes=self._holdings.lasting_changes(name),
             )
             with self._blaming(name):
+                if patched:
+                    raise patched
                 require_work(timer, evidence.time_us)
                 row = timed_row(name, evidence, estimate, outcomes.get(name, CheckResult()), notes)
                 together = regime == "burst" and len(rotated.variants) > 1

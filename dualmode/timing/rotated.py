@@ -1,12 +1,14 @@
 """One case's variants on one rotation: recorded, timed, traced and checked."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from dualmode.checking.check import Checker, CheckResult
+from dualmode.checking.check import Checker
+from dualmode.checking.comparing import Comparer
+from dualmode.checking.outcome import CheckResult
 from dualmode.checking.replay import Replayer, TimedVariant
 from dualmode.gpu.protocol import Block, Gpu, TimerRefusedError, TraceUnavailableError
 from dualmode.runs.callers import Caller
@@ -31,6 +33,8 @@ _STATE_MATTERS_BELOW_US = 200  # for each operation: above this, what a context 
 _REPOINTING_US = 1.0  # what rotating one held array costs the host in each call
 _REPOINTING_SHARE = 0.05  # the most that this may add to a time that includes the host
 _EAGER_US, _EAGER_CALLS = 2000, 200
+
+Blaming = Callable[[str], AbstractContextManager[None]]
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class RotatedCase:
         self.timed: dict[tuple[str, Regime], LoopResult] = {}
         self.traced: dict[tuple[str, Regime], Replay | TraceUnavailableError] = {}
 
-    def record(self, blocks: ExitStack, blaming: Callable[[str], AbstractContextManager[None]]) -> None:
+    def record(self, blocks: ExitStack, blaming: Blaming) -> None:
         shared = None if TIMERS[self._timer].replays else Cursor()
         for name, estimate in self._estimates.items():
             with blaming(name):
@@ -82,7 +86,9 @@ class RotatedCase:
                 inspect = 1 if self._rotation.held else 0
                 recording = self._gpu.record(call, launches, self._timer, inspect, call.trial)
                 block = self._evicting(blocks.enter_context(recording))
-                self.variants[name] = TimedVariant(block, call, estimate.first.changed, estimate.first.fresh)
+                held, first = self._subject.holdings.of[name], estimate.first
+                stateful = bool(held.foreign) or (held.stateful and not TIMERS[self._timer].replays)
+                self.variants[name] = TimedVariant(block, call, first.changed, first.fresh, stateful)
 
     def time(self) -> None:
         """Each regime is traced straight after its loop, while the clock is where the loop left it."""
@@ -132,21 +138,34 @@ class RotatedCase:
             gpu.synchronize()
             return (gpu.now() - began_s) * 1e6 / calls
 
-    def check(self, blocks: ExitStack) -> dict[str, CheckResult]:
+    def check(self, blocks: ExitStack, blaming: Blaming) -> dict[str, CheckResult]:
         subject, rotation, copies = self._subject, self._rotation, self.plan.copies
-        variants = dict(self.variants)
+        variants = {name: self._as_traced(name, variant) for name, variant in self.variants.items()}
         for name, variant in variants.items():
             # A reference describes one launch, so a copy that is changed in place may be visited only once.
-            if self._changing and subject.case.reference and variant.block.launches > copies:
-                call = self._call(name)
-                once = blocks.enter_context(self._gpu.record(call, copies, variant.block.timer, trial=call.trial))
-                variants[name] = dataclasses.replace(variant, block=once, call=call)
+            if self.in_place and subject.case.reference and variant.block.launches > copies:
+                variants[name] = blocks.enter_context(self._recorded_anew(name, variant, copies))
         if subject.settings.fill == "zeros":
             subject.filled.randomise(subject.operands.arrays[i] for i in subject.operands.inputs)
-            rotation.restore((), rotation.held)
+            rotation.restore(subject.operands.inputs, rotation.held)
         self._restore(self._state)
-        replayer = Replayer(self._gpu, subject.case, rotation, variants.values())
-        return Checker(self._gpu.arrays, subject.case, subject.operands, replayer).check(variants)
+        reset = partial(self._restore, self._state, operands=False) if self._state else lambda: None
+        replayer = Replayer(self._gpu, subject.case, rotation, variants.values(), reset)
+        comparer = Comparer(self._gpu, subject.case, subject.operands, replayer)
+        checker = Checker(comparer, variants, lambda name: self._recorded_anew(name, variants[name], 1), blaming)
+        return checker.check(subject.settings.baseline or next(iter(subject.case.variants)))
+
+    def _as_traced(self, name: str, variant: TimedVariant) -> TimedVariant:
+        traced = self.traced[name, self._subject.settings.regimes[0]]
+        if not isinstance(traced, Replay):
+            return dataclasses.replace(variant, kernels=self._estimates[name].kernels)
+        return dataclasses.replace(variant, kernel_us=traced.timed.kernel_us, kernels=(*traced.timed.kernel_counts(),))
+
+    @contextmanager
+    def _recorded_anew(self, name: str, variant: TimedVariant, launches: int) -> Iterator[TimedVariant]:
+        call = self._call(name)
+        with self._gpu.record(call, launches, self._timer, trial=call.trial) as block:
+            yield dataclasses.replace(variant, block=block, call=call)
 
     def _usage(self, estimate: Estimate) -> Usage:
         first, caller = estimate.first, self._subject.caller
@@ -162,12 +181,12 @@ class RotatedCase:
     def _evicting(self, block: Block) -> Block:
         return self._gpu.evicting(block) if self.plan.evicts else block
 
-    def _restore(self, regions: set[Region]) -> None:
+    def _restore(self, regions: set[Region], operands: bool = True) -> None:
         """The operands that launches change, and the held arrays in `regions`, whether those rotate or not."""
         rotating = {region for region in regions if all(self._rotation.has(array.value) for array in region.arrays)}
         self._subject.holdings.put_back(regions - rotating)
         held = [array for region in regions for array in region.arrays if self._rotation.has(array.value)]
-        self._rotation.restore(self._changing, held)
+        self._rotation.restore(self._changing if operands else (), held)
 
     def _trace(self, name: str, sized: VariantBlock, tracer: Tracer) -> Replay | TraceUnavailableError:
         block = sized.block

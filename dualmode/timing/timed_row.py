@@ -2,9 +2,12 @@
 
 import statistics
 
-from dualmode.checking.check import CheckResult
+from msgspec.structs import replace
+
+from dualmode.checking.outcome import CheckResult
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.records import Measurement, Note
+from dualmode.text.units import format_time
 from dualmode.timing.audit import audit
 from dualmode.timing.evidence import TimingEvidence
 from dualmode.timing.pilot import Estimate
@@ -16,7 +19,10 @@ def timed_row(
     """Where launches overlap, a kernel's duration holds its wait for the one before, so lone launches count."""
     timed, regime, replay = evidence.timed, evidence.regime, evidence.replay
     if outcome.check.verdict == "failed":
-        return Measurement(variant=name, regime=regime, status="wrong", check=outcome.check, notes=tuple(outcome.notes))
+        fault, *causes = outcome.notes
+        took = f"{fault.evidence} It took {format_time(evidence.time_us)}, which is not a valid time."
+        found = (replace(fault, evidence=took), *causes)
+        return Measurement(variant=name, regime=regime, status="wrong", check=outcome.check, notes=found)
     power_w = timed.telemetry.power_w if regime == "sustained" and TIMERS[evidence.timer].replays else None
     block = replay and (replay.apart or replay.timed)
     return Measurement(

@@ -25,13 +25,14 @@ class Case:
         outputs: Arrays that the launch fills completely, without reading them.
         updates: Those of `inputs` that the launch changes in place, or "any" to accept whichever it changes.
         reference: `f(*inputs)` gives the right value of each output, then of each updated input; with neither, of
-            what `run` returns. It gets its arrays in the next higher precision.
+            what `run` returns. It runs twice: on the arrays as they are, and with those and any weights that it
+            holds in the next higher precision.
         digest: For a result too large to compute twice. `f(*results)` reduces the results to what `reference`
             returns; both then get their arrays in their own types, and raise the precision themselves.
         tolerance: The largest allowed |result - reference| / (|reference| + the reference's root mean square).
-            By default it follows the types.
-        vary_inputs: Whether the check also runs on changed inputs, which exposes a cached answer. Turn it off where
-            the inputs depend on each other, as saved statistics do on their data.
+            Without it, the result may be a few times as far off as rounding takes the reference itself.
+        vary_inputs: Whether the check also runs on changed and harder inputs, which expose a cached answer or a
+            fragile kernel. Turn it off where the inputs depend on each other, as saved statistics do on their data.
         flops: Arithmetic operations in one launch.
         bytes: Bytes that one launch must read and write.
         math: The arithmetic that sets the peak. By default it follows the first input's type.

@@ -33,7 +33,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 def failure_note(error: BaseException, gpu: Gpu) -> tuple[Status, Note]:
     """The status and the note of a row that `error` ended. Only the GPU knows whether a kernel faulted."""
     if fault := gpu.fault():
-        advice = "Run the kernel under compute-sanitizer to find the line."
+        advice = "`dualmode bench --sanitize` runs it under compute-sanitizer, which names the line."
         return "failed", Note("gpu-fault", f"The GPU reports {fault}.\n{describe_failure(error)}", advice, "error")
     if isinstance(error, Skip):
         return "skipped", Note("skipped", str(error), level="info")

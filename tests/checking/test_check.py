@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 import dualmode as dm
-from dualmode.checking.reference import default_tolerance
-from dualmode.dtypes import dtype_of
 from tests.scripted.gpu import launch
 from tests.timing.cases import codes, doubler, doubling_case
 
@@ -108,7 +106,7 @@ def test_a_returned_result_is_checked(measure):
 def test_the_reference_gets_wider_types_or_else_says_so(measure):
     seen = set()
     measure(lambda: doubling_case(reference=lambda x: seen.add(x.dtype.name) or 2 * x))
-    assert seen == {"float64"}
+    assert seen == {"float32", "float64"}
     (row,) = measure(lambda: doubling_case(reference=lambda x: np.multiply(x, 2, dtype="float32", casting="safe")))
     assert (row.check.verdict, codes(row)) == ("passed", ["reference-precision"])
 
@@ -134,20 +132,6 @@ def test_a_reference_that_raises_fails_the_row(measure):
 def test_no_variant_passes_on_anothers_output(measure):
     rows = measure(lambda: doubling_case({"honest": doubler(), "idle": kernel(lambda x, out: None)}))
     assert [row.status for row in rows] == ["ok", "wrong"]
-
-
-@pytest.mark.parametrize(
-    ("result", "inputs", "math", "tolerance"),
-    [
-        ("fp32", ["fp32", "int32"], None, 1e-4),
-        ("fp32", ["fp16"], None, 5e-3),
-        ("fp32", ["fp32"], "tf32", 5e-3),
-        ("fp16", ["fp8"], None, 3e-2),
-        ("int32", ["fp32"], None, 0),
-    ],
-)
-def test_the_default_tolerance_follows_the_coarsest_type(result, inputs, math, tolerance):
-    assert default_tolerance(dtype_of(result), map(dtype_of, inputs), math) == tolerance
 
 
 @pytest.mark.parametrize("timer", ["graph", "gated"])
@@ -214,12 +198,25 @@ def test_a_kernel_that_relies_on_a_triangle_passes(measure):
 def test_inputs_that_depend_on_each_other_can_be_left_as_they_are(measure):
     def build(**options):
         x = dm.fill(4096)
-        run = kernel(lambda x, scale, out: put(out, x * x * scale))
-        inputs = (x, np.array([1 / x.max()]))
-        return dm.Case(run, inputs, (np.empty_like(x),), reference=lambda x, _: x * x / x.max(), **options)
+        x /= np.linalg.norm(x)
+        return dm.Case(kernel(put_copy), (x,), (np.empty_like(x),), reference=lambda x: x**3 / (x @ x), **options)
+
+    def put_copy(x, out):
+        put(out, x**3)
 
     assert "vary_inputs=False" in measure(build)[0].notes[0].advice
     assert measure(lambda: build(vary_inputs=False))[0].check.verdict == "passed"
+
+
+def test_a_saved_statistic_that_the_reference_works_out_anew_is_recognised(measure):
+    def build():
+        x = dm.fill(4096)
+        run = kernel(lambda x, scale, out: put(out, x * x * scale))
+        inputs = (x, np.array([1 / x.max()]))
+        return dm.Case(run, inputs, (np.empty_like(x),), reference=lambda x, _: x * x / x.max())
+
+    (row,) = measure(build)
+    assert (row.check.verdict, codes(row)) == ("passed", ["inputs-depend"])
 
 
 def test_a_cached_answer_to_integers_is_caught_or_said_to_be_untested(measure):

@@ -7,10 +7,18 @@ import numpy as np
 import pytest
 
 from dualmode.dtypes import dtype_of
-from dualmode.gpu.protocol import ALIGNMENT, Mismatch
+from dualmode.gpu.protocol import ALIGNMENT, GUARD_BYTES, Guard
 from tests.scripted.arrays import NumpyArrays
 
 NAN, INF = math.nan, math.inf
+
+
+def counted(elements, wrong, nans, zeros, worst_error, first_wrong=None, result_there=None, reference_there=None):
+    return locals()
+
+
+def counts_of(found):
+    return {name: getattr(found, name) for name in counted(*[0] * 5)}
 
 
 @pytest.fixture(params=["scripted", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "torch"))])
@@ -135,19 +143,19 @@ def test_sameness_is_of_bits(side):
 @pytest.mark.parametrize(
     ("got", "want", "floor", "expected"),
     [
-        ([1, NAN, INF, 0], [1, NAN, INF, 0], 0, Mismatch(4, 0, 1, 1, 0.0)),
-        ([1, 1, 3, 5], [1, 1, 1, 1], 0, Mismatch(4, 2, 0, 0, 2.0, (2,), 3.0, 1.0)),
-        ([1, 1.25], [1, 1], 0.25, Mismatch(2, 0, 0, 0, 0.0)),
-        ([1, INF], [1, 1], 0, Mismatch(2, 1, 0, 0, INF, (1,), INF, 1.0)),
-        ([1, 1], [1, -INF], 0, Mismatch(2, 1, 0, 0, INF, (1,), 1.0, -INF)),
-        ([0, 0.5], [0, 0], 0, Mismatch(2, 1, 0, 1, INF, (1,), 0.5, 0.0)),
+        ([1, NAN, INF, 0], [1, NAN, INF, 0], 0, counted(4, 0, 1, 1, 0.0)),
+        ([1, 1, 3, 5], [1, 1, 1, 1], 0, counted(4, 2, 0, 0, 2.0, (2,), 3.0, 1.0)),
+        ([1, 1.25], [1, 1], 0.25, counted(2, 0, 0, 0, 0.0)),
+        ([1, INF], [1, 1], 0, counted(2, 1, 0, 0, INF, (1,), INF, 1.0)),
+        ([1, 1], [1, -INF], 0, counted(2, 1, 0, 0, INF, (1,), 1.0, -INF)),
+        ([0, 0.5], [0, 0], 0, counted(2, 1, 0, 1, INF, (1,), 0.5, 0.0)),
         # A mask's -1e9 is left out of the scale, unless there is nothing else.
-        ([-1e9, -1e9, 1, 1.5], [-1e9, -1e9, 1, 1], 0, Mismatch(4, 1, 0, 0, 0.25, (3,), 1.5, 1.0)),
-        ([-1e9], [-2e9], 0, Mismatch(1, 1, 0, 0, 0.25, (0,), -1e9, -2e9)),
+        ([-1e9, -1e9, 1, 1.5], [-1e9, -1e9, 1, 1], 0, counted(4, 1, 0, 0, 0.25, (3,), 1.5, 1.0)),
+        ([-1e9], [-2e9], 0, counted(1, 1, 0, 0, 0.25, (0,), -1e9, -2e9)),
     ],
 )
 def test_a_difference_is_relative_to_the_element_and_the_references_scale(side, got, want, floor, expected):
-    assert side.arrays.difference(side.put(got), side.put(want, "float64"), 1e-4, floor) == expected
+    assert counts_of(side.arrays.difference(side.put(got), side.put(want, "float64"), 1e-4, floor)) == expected
 
 
 def test_a_nan_where_a_number_belongs_is_wrong(side):
@@ -159,7 +167,7 @@ def test_the_first_wrong_element_is_the_first_in_the_results_memory(side):
     got = np.ones((50, 30))
     got[7, 11], got[8, 2] = 3, 2
     found = side.arrays.difference(side.put(got).T, side.put(np.ones((30, 50)), "float64"), 1e-4, 0)
-    assert found == Mismatch(1500, 2, 0, 0, 1.0, (11, 7), 3.0, 1.0)
+    assert counts_of(found) == counted(1500, 2, 0, 0, 1.0, (11, 7), 3.0, 1.0)
 
 
 def test_a_checksum_follows_every_byte_of_its_span_and_saved_bytes_come_back(side):
@@ -186,3 +194,52 @@ def test_windows_lie_between_two_true_copies(side):
     copies = [side.get(only) for (only,) in side.arrays.replicate([table], 5, {0: 2}).sets]
     assert [np.array_equal(copy, side.get(table)) for copy in copies] == [True, False, False, False, True]
     assert [copy[0] for copy in copies] == [0, 1024, 2048, 3072, 0]
+
+
+def test_the_errors_as_a_whole_leave_out_what_is_not_finite(side):
+    want = np.linspace(-3, 5, 10_001)
+    got = 1.25 * want
+    got[:2] = NAN, INF
+    found = side.arrays.difference(side.put(got, "float64"), side.put(want, "float64"), 0.1, 0)
+    assert (found.rms_error, found.mean_error, found.bias) == pytest.approx((0.25, 0.25, 0.25))
+    assert (found.not_finite, found.unequal, found.largest, found.sums.pairs) == (2, np.sum(got != want), 5, 9999)
+    assert found.scale == pytest.approx(np.sqrt(np.mean(want**2)))
+    assert found.worst_finite_error == pytest.approx(1.25 / (5 + found.scale))
+    assert found.effective_elements == pytest.approx(np.sum(want[2:] ** 2) ** 2 / np.sum(want[2:] ** 4))
+
+
+def test_the_wrong_elements_have_the_results_indices(side):
+    got = np.ones((5, 3, 2))
+    got[4, 1, 0] = 2
+    marks = side.arrays.wrong_elements(side.put(got)[1:].swapaxes(0, 2), side.put(np.ones((2, 3, 4))), 1e-4, 0)
+    assert np.argwhere(marks).tolist() == [[0, 1, 3]]
+
+
+def test_a_jitter_is_small_follows_its_seed_and_keeps_special_values(side):
+    values = np.array([0, 1, -1, INF, *np.linspace(-8, 8, 1000)], "float32")
+    first, again = side.put(values), side.put(values)
+    for array in (first, again):
+        side.arrays.jitter(array, 0.01, 3)
+    moved = side.arrays.to_host(first)
+    assert side.arrays.same(first, again)
+    assert (moved[:4].tolist(), abs(moved[4:]).max() <= 8) == ([0, 1, -1, INF], True)
+    assert 0.009 < abs(moved[4:] / values[4:] - 1).max() < 0.0101
+
+
+def test_assigning_can_drop_the_signs(side):
+    target = side.put([0, 0])
+    side.arrays.assign(target, side.put([-1, 2]), scale=-4, magnitude=True)
+    assert side.get(target).tolist() == [-4, -8]
+
+
+def test_margins_touch_the_outer_copies_and_keep_their_paint(side):
+    replicas = side.arrays.replicate([side.put(np.ones(1001), "float16")], 3)
+    ((members, before, after),) = replicas.margins
+    first, last = (side.arrays.layout(replicas.sets[copy][0]).span for copy in (0, -1))
+    assert (members, before, after) == ((0,), (first[0] - GUARD_BYTES, first[0]), (last[1], last[1] + GUARD_BYTES))
+    guards = [Guard(before, 1), Guard(after, 2)]
+    side.arrays.paint(guards)
+    replicas.restore([0])
+    side.arrays.paint([Guard((after[0] + 5, after[0] + 8), 9)])
+    assert side.arrays.count_repainted(guards) == [0, 3]
+    assert side.get(replicas.sets[-1][0]).tolist() == [1] * 1001

@@ -1,5 +1,7 @@
 """Callables whose time would be a lie. Each must be caught, and named."""
 
+import importlib
+
 import numpy as np
 import pytest
 
@@ -130,3 +132,15 @@ def test_a_kernel_that_is_right_only_on_zeros():
 def test_a_variant_does_not_pass_on_anothers_output():
     honest, idle = measured({"honest": double, "idle": lambda x, out: x + x})
     assert (honest.status, idle.status) == ("ok", "wrong")
+
+
+@pytest.mark.parametrize("target", ["dualmode.gpu.timers.events._between_us", "cupy.cuda.get_elapsed_time"])
+def test_a_callable_that_patches_the_timer(monkeypatch, target):
+    owner, _, name = target.rpartition(".")
+    real = getattr(importlib.import_module(owner), name)
+
+    def run(x, out):
+        monkeypatch.setattr(target, lambda start, end: real(start, end) / 2)
+        double(x, out)
+
+    assert caught(run) == "timer-patched"

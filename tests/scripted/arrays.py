@@ -1,12 +1,14 @@
 """The protocol's arrays, on NumPy."""
 
 import zlib
+from contextlib import nullcontext
 
 import numpy as np
 
 from dualmode.dtypes import find_dtype
 from dualmode.gpu.layout import Layout, copy_offsets, overlapping_groups
-from dualmode.gpu.protocol import ALIGNMENT, Handle, Mismatch
+from dualmode.gpu.mismatch import ErrorSums, Mismatch
+from dualmode.gpu.protocol import ALIGNMENT, GUARD_BYTES, Handle, Observed
 
 PROMOTED = {"float16": "float32", "float32": "float64", "int8": "int64"}
 
@@ -23,8 +25,8 @@ def bits(array):
 def pool_for(group, whole):
     """Its rows are whole copies, each at the original's offset from ALIGNMENT."""
     pitch = ((group.end - group.start) // ALIGNMENT + 1) * ALIGNMENT
-    memory = np.zeros(whole * pitch + ALIGNMENT, np.uint8)
-    skew = (group.start - memory.ctypes.data) % ALIGNMENT
+    memory = np.zeros(whole * pitch + ALIGNMENT + 2 * GUARD_BYTES, np.uint8)
+    skew = GUARD_BYTES + (group.start - memory.ctypes.data) % ALIGNMENT
     return memory[skew : skew + whole * pitch].reshape(whole, pitch)
 
 
@@ -40,6 +42,10 @@ class Replicas:
                 for copy, origin in enumerate(copy_offsets(pool.shape[1], copies, len(pool), ALIGNMENT)):
                     self.sets[copy][i] = np.ndarray(model.shape, model.dtype, pool, origin + offset, model.strides)
         self.restore(range(len(arrays)))
+        self.margins = []
+        for group, pool in zip(self.groups, self.pools, strict=True):
+            start, end = pool.ctypes.data, pool[-1].ctypes.data + group.end - group.start
+            self.margins.append((group.members, (start - GUARD_BYTES, start), (end, end + GUARD_BYTES)))
 
     def restore(self, indices):
         for group, pool in zip(self.groups, self.pools, strict=True):
@@ -57,6 +63,36 @@ class SavedBytes:
 
     def restore(self):
         self.memory[:] = self.values
+
+
+class Draws:
+    """NumPy's global generator stands for PyTorch's."""
+
+    def __init__(self):
+        self.state = np.random.get_state()
+
+    @property
+    def moved(self):
+        now = np.random.get_state()
+        return now[2] != self.state[2] or not np.array_equal(now[1], self.state[1])
+
+    def rewind(self):
+        np.random.set_state(self.state)
+
+
+def errors_of(result, reference, floor):
+    """Also the two as floats, the scale, and which elements of the reference it counts."""
+    got, want = np.atleast_1d(result).astype(float), np.atleast_1d(reference).astype(float)
+    want = want.reshape(got.shape)
+    counted = np.isfinite(want)
+    largest = np.abs(want[counted]).max(initial=0)
+    if largest >= 1e4 and want[ordinary := counted & (np.abs(want) <= 0.99 * largest)].any():
+        counted = ordinary
+    scale = np.sqrt(np.mean(want[counted] ** 2)) if counted.any() else 0
+    gap = np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, np.abs(got - want))
+    error = np.nan_to_num(gap / (np.abs(want) + scale), nan=np.inf, posinf=np.inf)
+    error[gap <= floor] = 0
+    return error, gap, got, want, scale, counted
 
 
 class NumpyArrays:
@@ -98,11 +134,23 @@ class NumpyArrays:
     def promote(self, array):
         return array.astype(PROMOTED.get(array.dtype.name, array.dtype))
 
-    def clone(self, value):
-        return np.array(value)
+    def clone(self, value, dtype=None):
+        return np.array(value, dtype and dtype.name)
 
-    def assign(self, target, source, scale=1.0, reverse=False):
-        target[...] = scale * (np.flip(source) if reverse else source)
+    def to_host(self, array):
+        return array.astype("float32" if array.dtype == "float16" else array.dtype)
+
+    def assign(self, target, source, scale=1.0, reverse=False, magnitude=False):
+        values = np.abs(source) if magnitude else source
+        values = np.flip(values) if reverse else values
+        target[...] = values if scale == 1 else scale * values.astype(float)
+
+    def jitter(self, array, share, seed):
+        values = array.astype(float)
+        sizes, finite = np.abs(values), np.isfinite(values)
+        moved = sizes * (1 + share * np.random.default_rng(seed).uniform(-1, 1, array.shape))
+        moved = np.copysign(np.minimum(moved, sizes[finite].max(initial=0)), values)
+        array[...] = np.where(finite & (sizes != 1), moved, values)
 
     def poison(self, array, byte):
         array[...] = np.full(array.itemsize, byte, np.uint8).view(array.dtype)[0]
@@ -113,19 +161,47 @@ class NumpyArrays:
     def same(self, first, second):
         return np.array_equal(bits(first), bits(second))
 
+    @np.errstate(all="ignore")
     def difference(self, result, reference, tolerance, floor):
-        with np.errstate(all="ignore"):
-            got, want = np.atleast_1d(result).astype(float), np.atleast_1d(reference).astype(float)
-            finite = want[np.isfinite(want)]
-            largest = np.abs(finite).max(initial=0)
-            if largest >= 1e4 and (ordinary := finite[np.abs(finite) <= 0.99 * largest]).any():
-                finite = ordinary
-            scale = np.sqrt(np.mean(finite**2)) if finite.size else 0
-            gap = np.abs(got - want)
-            error = np.nan_to_num(gap / (np.abs(want) + scale), nan=np.inf, posinf=np.inf)
-            error[(got == want) | (np.isnan(got) & np.isnan(want)) | (gap <= floor)] = 0
-        wrong = np.argwhere(error > tolerance)
+        error, gap, got, want, scale, counted = errors_of(result, reference, floor)
+        wrong, finite = np.argwhere(error > tolerance), np.isfinite(got) & np.isfinite(want)
         where = tuple(map(int, wrong[(wrong @ np.abs(got.strides)).argmin()])) if len(wrong) else None
-        there = (where, float(got[where]), float(want[where])) if where else ()
-        counts = (got.size, len(wrong), int(np.isnan(got).sum()), int((got == 0).sum()))
-        return Mismatch(*counts, float(error.max(initial=0)), *there)
+        pairs = finite & counted
+        size, miss = want[pairs] / (scale or 1), (got - want)[pairs] / (scale or 1)
+        parts = [pairs, abs(size), size**2, size**4, miss, abs(miss), miss**2, miss[error[pairs] > tolerance] ** 2]
+        return Mismatch(
+            elements=got.size,
+            wrong=len(wrong),
+            unequal=int((gap != 0).sum()),
+            nans=int(np.isnan(got).sum()),
+            zeros=int((got == 0).sum()),
+            not_finite=int((~finite & np.isfinite(want)).sum()),
+            worst_error=float(error.max(initial=0)),
+            worst_finite_error=float(error[finite].max(initial=0)),
+            scale=float(scale),
+            largest=float(np.abs(want[np.isfinite(want)]).max(initial=0)),
+            sums=ErrorSums(*(float(part.sum()) for part in (*parts, miss * size))),
+            first_wrong=where,
+            result_there=float(got[where]) if where else None,
+            reference_there=float(want[where]) if where else None,
+        )
+
+    @np.errstate(all="ignore")
+    def wrong_elements(self, result, reference, tolerance, floor):
+        return errors_of(result, reference, floor)[0] > tolerance
+
+    def paint(self, guards):
+        for (start, end), byte in guards:
+            bytes_at(start, end - start)[:] = byte
+
+    def count_repainted(self, guards):
+        return [int((bytes_at(start, end - start) != byte).sum()) for (start, end), byte in guards]
+
+    def guarding(self, byte, most_bytes):
+        return nullcontext([])
+
+    def observing(self, unset_marked=False):
+        return nullcontext(Observed())
+
+    def draws(self):
+        return Draws()

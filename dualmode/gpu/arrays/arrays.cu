@@ -26,8 +26,10 @@ struct View {
 
 struct Totals {
   double squares, sentinel_squares;
-  u64 largest_bits, finite, sentinels, wrong, nans, zeros, worst_bits, first_wrong_complement;
+  u64 largest_bits, finite, sentinels, wrong, nans, zeros, unequal, not_finite, worst_bits, worst_finite_bits;
+  u64 first_wrong_complement;
   double result_there, reference_there;
+  double pairs, sizes, size_squares, size_fourths, errors, gaps, gap_squares, wrong_squares, products;
 };
 
 #define EACH(i, count) \
@@ -134,12 +136,16 @@ __device__ u64 mix(u64 z) {
   return z ^ z >> 31;
 }
 
+constexpr u64 GOLDEN = 0x9e3779b97f4a7c15ull;
+
+__device__ double uniform(u64 bits) { return (bits >> 11) * 0x1p-52 - 1; }
+
 extern "C" __global__ void dualmode_fill(View array, i64 count, int fill, u64 seed) {
   const u64 key = mix(seed + 1);
   EACH(i, count) {
-    const u64 bits = mix(key + i * 0x9e3779b97f4a7c15ull);
+    const u64 bits = mix(key + i * GOLDEN);
     double value = 0;
-    if (fill == UNIFORM) value = (bits >> 11) * 0x1p-52 - 1;
+    if (fill == UNIFORM) value = uniform(bits);
     if (fill == NORMAL) value = sqrtf(-2 * logf(((bits >> 40) + 1) * 0x1p-24f)) * cospif((bits & 0xffffff) * 0x1p-23f);
     if (array.type == BOOL) value = value > 0;
     else if (array.type >= I8) value = rint(fmax(-127.0, fmin(127.0, value * (fill == NORMAL ? 32 : 127))));
@@ -147,10 +153,10 @@ extern "C" __global__ void dualmode_fill(View array, i64 count, int fill, u64 se
   }
 }
 
-extern "C" __global__ void dualmode_assign(View target, View source, i64 count, double scale) {
+extern "C" __global__ void dualmode_assign(View target, View source, i64 count, double scale, int magnitude) {
   EACH(i, count) {
-    if (target.type == source.type && scale == 1) store_bits(target, i, load_bits(source, i));
-    else store(target, i, scale * load(source, i));
+    if (target.type == source.type && scale == 1 && !magnitude) store_bits(target, i, load_bits(source, i));
+    else store(target, i, scale * (magnitude ? fabs(load(source, i)) : load(source, i)));
   }
 }
 
@@ -180,6 +186,18 @@ extern "C" __global__ void dualmode_largest(View reference, i64 count, Totals* t
   raise_to(&totals->largest_bits, largest);
 }
 
+// After dualmode_largest.
+extern "C" __global__ void dualmode_jitter(View array, i64 count, double share, u64 seed, const Totals* totals) {
+  const double largest = __longlong_as_double(totals->largest_bits);
+  const u64 key = mix(seed + 1);
+  EACH(i, count) {
+    const double value = load(array, i), moved = fabs(value) * (1 + share * uniform(mix(key + i * GOLDEN)));
+    if (isfinite(value) && fabs(value) != 1) store(array, i, copysign(fmin(moved, largest), value));
+  }
+}
+
+__device__ bool is_sentinel(double size, double largest) { return largest >= 1e4 && size > 0.99 * largest; }
+
 // After dualmode_largest. A mask's -1e9 is counted apart: in the scale, it would excuse any error in the other values.
 extern "C" __global__ void dualmode_scale(View reference, i64 count, Totals* totals) {
   const double largest = __longlong_as_double(totals->largest_bits);
@@ -188,7 +206,7 @@ extern "C" __global__ void dualmode_scale(View reference, i64 count, Totals* tot
   EACH(i, count) {
     const double value = fabs(load(reference, i));
     if (!isfinite(value)) continue;
-    if (largest >= 1e4 && value > 0.99 * largest) sentinel_squares += value * value, sentinels++;
+    if (is_sentinel(value, largest)) sentinel_squares += value * value, sentinels++;
     else squares += value * value, finite++;
   }
   add_up(&totals->squares, squares);
@@ -197,31 +215,53 @@ extern "C" __global__ void dualmode_scale(View reference, i64 count, Totals* tot
   add_up(&totals->sentinels, sentinels);
 }
 
-// After dualmode_scale.
+// After dualmode_scale. The sums are in units of the scale, over the finite pairs that the scale counts.
+// `marks` is null, or gets a 1 for each wrong element.
 extern "C" __global__ void dualmode_compare(View result, View reference, i64 count, double tolerance, double floor,
-                                            Totals* totals) {
-  const double scale = totals->squares > 0 ? sqrt(totals->squares / totals->finite)
+                                            bool* marks, Totals* totals) {
+  const bool ordinary = totals->squares > 0;
+  const double scale = ordinary ? sqrt(totals->squares / totals->finite)
                        : totals->sentinels ? sqrt(totals->sentinel_squares / (totals->sentinels + totals->finite)) : 0;
+  const double largest = __longlong_as_double(totals->largest_bits), per_scale = scale > 0 ? 1 / scale : 1;
   const double infinity = __longlong_as_double(0x7ff0000000000000ll);
   const bool wide_integers = result.type == reference.type && (result.type == I64 || result.type == U64);
-  u64 wrong = 0, nans = 0, zeros = 0, worst = 0, first = 0;
+  u64 wrong = 0, nans = 0, zeros = 0, unequal = 0, not_finite = 0, worst = 0, worst_finite = 0, first = 0;
+  double pairs = 0, sizes = 0, size_squares = 0, size_fourths = 0;
+  double errors = 0, gaps = 0, gap_squares = 0, wrong_squares = 0, products = 0;
   EACH(i, count) {
     const double got = load(result, i), want = load(reference, i);
-    double gap = fabs(got - want);
+    const bool finite = isfinite(got) && isfinite(want);
+    double gap = got == want || (got != got && want != want) ? 0 : fabs(got - want);
     if (wide_integers && gap == 0) gap = load_bits(result, i) != load_bits(reference, i);  // beyond a double's 53 bits
+    double error = gap <= floor ? 0 : gap / (fabs(want) + scale);
+    if (error != error) error = infinity;
+    const bool is_wrong = error > tolerance;
     nans += got != got;
     zeros += got == 0;
-    if (gap <= floor || (got == want && isinf(got)) || (got != got && want != want)) continue;
-    double error = gap / (fabs(want) + scale);
-    if (error != error) error = infinity;
+    unequal += gap != 0;
+    not_finite += !finite && isfinite(want);
     worst = max(worst, (u64)__double_as_longlong(error));
-    if (error > tolerance) wrong++, first = max(first, ~(u64)i);
+    if (is_wrong) wrong++, first = max(first, ~(u64)i);
+    if (marks) marks[i] = is_wrong;
+    if (!finite) continue;
+    worst_finite = max(worst_finite, (u64)__double_as_longlong(error));
+    if (ordinary && is_sentinel(fabs(want), largest)) continue;
+    const double size = want * per_scale, miss = (got - want) * per_scale;
+    pairs += 1, sizes += fabs(size), size_squares += size * size, size_fourths += size * size * size * size;
+    errors += miss, gaps += fabs(miss), gap_squares += miss * miss, products += miss * size;
+    if (is_wrong) wrong_squares += miss * miss;
   }
   add_up(&totals->wrong, wrong);
   add_up(&totals->nans, nans);
   add_up(&totals->zeros, zeros);
+  add_up(&totals->unequal, unequal);
+  add_up(&totals->not_finite, not_finite);
   raise_to(&totals->worst_bits, worst);
+  raise_to(&totals->worst_finite_bits, worst_finite);
   raise_to(&totals->first_wrong_complement, first);
+  const double sums[] = {pairs, sizes, size_squares, size_fourths, errors, gaps, gap_squares, wrong_squares, products};
+#pragma unroll
+  for (int k = 0; k < 9; k++) add_up(&totals->pairs + k, sums[k]);
 }
 
 extern "C" __global__ void dualmode_sample(View result, View reference, i64 index, Totals* totals) {
@@ -246,4 +286,23 @@ extern "C" __global__ void dualmode_checksum(const Span* spans, u64* sums) {
   for (u64 at = span.start + thread; at < first; at += threads) sum += mix(AS(unsigned char, at) + (at << 8));
   for (u64 at = last + thread; at < span.end; at += threads) sum += mix(AS(unsigned char, at) + (at << 8));
   add_up(&sums[blockIdx.x], sum);
+}
+
+struct Guard {
+  u64 start, end, byte, changed;
+};
+
+// blockIdx.x is the guard.
+extern "C" __global__ void dualmode_paint(const Guard* guards) {
+  const Guard guard = guards[blockIdx.x];
+  for (u64 at = guard.start + threadIdx.x; at < guard.end; at += blockDim.x) AS(unsigned char, at) = guard.byte;
+}
+
+extern "C" __global__ void dualmode_count_repainted(Guard* guards) {
+  const Guard guard = guards[blockIdx.x];
+  u64 changed = 0;
+  for (u64 at = guard.start + threadIdx.x; at < guard.end; at += blockDim.x) {
+    changed += AS(unsigned char, at) != guard.byte;
+  }
+  add_up(&guards[blockIdx.x].changed, changed);
 }

@@ -1,6 +1,9 @@
 """The protocol's arrays on CUDA. Every operation runs on CuPy's current stream."""
 
+import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, get_args
 
 import cupy
@@ -8,12 +11,15 @@ import numpy as np
 
 from dualmode.dtypes import DType, dtype_of
 from dualmode.errors import UsageError
-from dualmode.gpu.arrays.libraries import LIBRARIES, Library, flat_buffers, hold, library_of, to_device
+from dualmode.gpu.arrays.guarding import guarding
+from dualmode.gpu.arrays.libraries import LIBRARIES, Library, active_torch, flat_buffers, hold, library_of, to_device
+from dualmode.gpu.arrays.observing import TorchDraws, observing
 from dualmode.gpu.arrays.replicas import CudaReplicas, CudaSavedBytes, save
 from dualmode.gpu.arrays.views import memory_order, reversed_layout, scalars, view_of
 from dualmode.gpu.compile import load_cu
 from dualmode.gpu.layout import Layout, Span
-from dualmode.gpu.protocol import Array, Handle, Mismatch
+from dualmode.gpu.mismatch import ErrorSums, Mismatch
+from dualmode.gpu.protocol import Array, Draws, Guard, GuardedArray, Handle, Observed
 from dualmode.runs.settings import Fill
 
 _THREADS = 256
@@ -21,10 +27,12 @@ _BLOCKS_PER_SM = 16
 _CHECKSUM_BYTES = 1 << 16  # for each block
 _PROMOTED = {"fp8": "fp32", "fp8_e5m2": "fp32", "fp16": "fp32", "bf16": "fp32", "fp32": "fp64", "int8": "int64"}
 _PROMOTED["complex64"] = "complex128"
+_COUNTS = ("wrong", "nans", "zeros", "unequal", "not_finite")
 _TOTALS = np.dtype(
-    [("squares", "f8"), ("sentinel_squares", "f8")]
-    + [(name, "u8") for name in ("largest", "finite", "sentinels", "wrong", "nans", "zeros")]
-    + [("worst", "f8"), ("first_wrong_complement", "u8"), ("result_there", "f8"), ("reference_there", "f8")]
+    [(name, "f8") for name in ("squares", "sentinel_squares", "largest")]
+    + [(name, "u8") for name in ("finite", "sentinels", *_COUNTS)]
+    + [("worst", "f8"), ("worst_finite", "f8"), ("first_wrong_complement", "u8")]
+    + [(name, "f8") for name in ("result_there", "reference_there", *ErrorSums._fields)]
 )
 
 
@@ -76,15 +84,27 @@ class CudaArrays:
         dtype = _known_type(array)
         return self._copy(array, dtype_of(_PROMOTED.get(dtype.short, dtype.short)))
 
-    def clone(self, value: object) -> Array:
+    def clone(self, value: object, dtype: DType | None = None) -> Array:
         array = value if library_of(value) else to_device(value)
-        return self._copy(array, _known_type(array))
+        return self._copy(array, dtype or _known_type(array))
 
-    def assign(self, target: Array, source: Array, scale: float = 1.0, reverse: bool = False) -> None:
+    def to_host(self, array: Array) -> Any:
+        dtype = _known_type(array)
+        dense = cupy.empty(tuple(array.shape), "float32" if dtype.floating and dtype.itemsize < 4 else dtype.name)
+        self.assign(dense, array)
+        return dense.get()
+
+    def assign(
+        self, target: Array, source: Array, scale: float = 1.0, reverse: bool = False, magnitude: bool = False
+    ) -> None:
         origin = _owner(source).layout(source)
-        self._each(
-            "assign", [_scalars(target), scalars(reversed_layout(origin) if reverse else origin)], np.float64(scale)
-        )
+        layouts = [_scalars(target), scalars(reversed_layout(origin) if reverse else origin)]
+        self._each("assign", layouts, np.float64(scale), np.int32(magnitude))
+
+    def jitter(self, array: Array, share: float, seed: int) -> None:
+        layout, totals = _scalars(array), _new_totals()
+        self._each("largest", [layout], totals)
+        self._each("jitter", [layout], np.float64(share), np.uint64(seed), totals)
 
     def poison(self, array: Array, byte: int) -> None:
         layout = _scalars(array)
@@ -101,24 +121,69 @@ class CudaArrays:
         return not _read(totals)["wrong"]
 
     def difference(self, result: Array, reference: Array, tolerance: float, floor: float) -> Mismatch:
-        _known_type(result)
-        got, want, totals = _scalars(result), _scalars(reference), _new_totals()
-        if [n for n in got.shape if n != 1] != [n for n in want.shape if n != 1]:
-            raise UsageError("One of the result and the reference is complex, and the other is not.")
-        want = _with_shape(want, got.shape)
-        self._each("largest", [want], totals)
-        self._each("scale", [want], totals)
-        self._each("compare", [got, want], np.float64(tolerance), np.float64(floor), totals)
+        got, want = _pair(result, reference)
+        totals = self._compare(got, want, tolerance, floor, np.uint64(0))
         found = _read(totals)
-        counts = (got.size, int(found["wrong"]), int(found["nans"]), int(found["zeros"]), float(found["worst"]))
-        if not found["wrong"]:
-            return Mismatch(*counts)
+        squares, counted = found["squares"], found["finite"]
+        if not squares > 0:
+            squares, counted = found["sentinel_squares"], counted + found["sentinels"]
+        counts: dict[str, Any] = {name: int(found[name]) for name in _COUNTS}
+        mismatch = Mismatch(
+            elements=got.size,
+            worst_error=float(found["worst"]),
+            worst_finite_error=float(found["worst_finite"]),
+            scale=math.sqrt(squares / max(1, counted)),
+            largest=float(found["largest"]),
+            sums=ErrorSums(*(float(found[name]) for name in ErrorSums._fields)),
+            **counts,
+        )
+        if not mismatch.wrong:
+            return mismatch
         order, flat = memory_order(got), 2**64 - 1 - int(found["first_wrong_complement"])
         self._kernels.dualmode_sample((1,), (1,), (view_of(got, order), view_of(want, order), np.int64(flat), totals))
         found = _read(totals)
         index = dict(zip(order, np.unravel_index(flat, [got.shape[axis] for axis in order]), strict=True))
-        where = tuple(int(index[axis]) for axis in range(len(got.shape)))
-        return Mismatch(*counts, where, float(found["result_there"]), float(found["reference_there"]))
+        return replace(
+            mismatch,
+            first_wrong=tuple(int(index[axis]) for axis in range(len(got.shape))),
+            result_there=float(found["result_there"]),
+            reference_there=float(found["reference_there"]),
+        )
+
+    def wrong_elements(self, result: Array, reference: Array, tolerance: float, floor: float) -> Any:
+        got, want = _pair(result, reference)
+        order = memory_order(got)
+        marks = cupy.empty([got.shape[axis] for axis in order], bool)
+        self._compare(got, want, tolerance, floor, marks)
+        return marks.get().transpose(np.argsort(order).tolist())
+
+    def paint(self, guards: Sequence[Guard]) -> None:
+        self._on_guards("paint", guards)
+
+    def count_repainted(self, guards: Sequence[Guard]) -> list[int]:
+        return list(self._on_guards("count_repainted", guards).get()[:, -1].tolist())
+
+    def guarding(self, byte: int, most_bytes: int) -> AbstractContextManager[list[GuardedArray]]:
+        return guarding(byte, most_bytes)
+
+    def observing(self, unset_marked: bool = False) -> AbstractContextManager[Observed]:
+        return observing(active_torch(), unset_marked)
+
+    def draws(self) -> Draws:
+        return TorchDraws(active_torch(), self._index)
+
+    def _compare(self, got: Layout, want: Layout, tolerance: float, floor: float, marks: object) -> Array:
+        totals = _new_totals()
+        self._each("largest", [want], totals)
+        self._each("scale", [want], totals)
+        self._each("compare", [got, want], np.float64(tolerance), np.float64(floor), marks, totals)
+        return totals
+
+    def _on_guards(self, kernel: str, guards: Sequence[Guard]) -> Array:
+        table = cupy.asarray(np.array([(*guard.span, guard.byte, 0) for guard in guards], np.uint64).reshape(-1, 4))
+        if guards:
+            self._kernels[f"dualmode_{kernel}"]((len(guards),), (_THREADS,), (np.uint64(table.data.ptr),))
+        return table
 
     def _copy(self, array: Array, dtype: DType) -> Array:
         """In the original's order of axes, so that a column-major matrix stays one."""
@@ -128,7 +193,7 @@ class CudaArrays:
             back = tuple(order.index(axis) for axis in range(len(order)))
             copy = copy.transpose(back) if isinstance(copy, cupy.ndarray) else copy.permute(back)
         self.assign(copy, array)
-        return copy.requires_grad_() if getattr(array, "requires_grad", False) else copy
+        return copy.requires_grad_() if getattr(array, "requires_grad", False) and dtype.floating else copy
 
     def _each(self, kernel: str, layouts: list[Layout], *args: object) -> None:
         """A kernel over the elements of arrays of one shape."""
@@ -153,6 +218,14 @@ def _known_type(array: Array) -> DType:
     if (dtype := _owner(array).layout(array).dtype) is None:
         raise UsageError(f"dualmode cannot compute with arrays of {array.dtype}. Give the case a digest= for them.")
     return dtype
+
+
+def _pair(result: Array, reference: Array) -> tuple[Layout, Layout]:
+    _known_type(result)
+    got, want = _scalars(result), _scalars(reference)
+    if [n for n in got.shape if n != 1] != [n for n in want.shape if n != 1]:
+        raise UsageError("One of the result and the reference is complex, and the other is not.")
+    return got, _with_shape(want, got.shape)
 
 
 def _with_shape(layout: Layout, shape: tuple[int, ...]) -> Layout:

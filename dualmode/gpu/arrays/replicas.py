@@ -10,12 +10,12 @@ import cupy
 from dualmode.dtypes import dtype_of
 from dualmode.gpu.arrays.libraries import LIBRARIES, Library
 from dualmode.gpu.layout import Layout, MemoryGroup, Span, copy_offsets, overlapping_groups
-from dualmode.gpu.protocol import ALIGNMENT, Array
+from dualmode.gpu.protocol import ALIGNMENT, GUARD_BYTES, Array
 
 
 @dataclass(frozen=True)
 class _Pool:
-    """`whole` copies of one group in one allocation, `pitch` bytes apart."""
+    """`whole` copies of one group in one allocation, `pitch` bytes apart from `address` on, between two margins."""
 
     group: MemoryGroup
     memory: Array
@@ -26,6 +26,12 @@ class _Pool:
     @property
     def skew(self) -> int:
         return self.group.start % ALIGNMENT
+
+    @property
+    def margins(self) -> tuple[Span, Span]:
+        start = self.address + self.skew
+        end = start + (self.whole - 1) * self.pitch + self.group.end - self.group.start
+        return (start - GUARD_BYTES, start), (end, end + GUARD_BYTES)
 
 
 class CudaReplicas:
@@ -38,25 +44,28 @@ class CudaReplicas:
         self.restore(range(len(arrays)))
         columns = [[array] * copies for array in arrays]
         for pool in self._pools:
-            origins = [pool.skew + offset for offset in copy_offsets(pool.pitch, copies, pool.whole, ALIGNMENT)]
+            offsets = copy_offsets(pool.pitch, copies, pool.whole, ALIGNMENT)
+            origins = [GUARD_BYTES + pool.skew + offset for offset in offsets]
             for i in pool.group.members:
                 memory = pool.memory
                 if owners[i] is LIBRARIES["cupy"] and not isinstance(memory, cupy.ndarray):
                     memory = cupy.asarray(memory)
                 columns[i] = owners[i].views(memory, origins, (pool.group.start, pool.group.end), arrays[i])
         self.sets = [[column[copy] for column in columns] for copy in range(copies)]
+        self.margins = [(pool.group.members, *pool.margins) for pool in self._pools]
 
     def restore(self, indices: Sequence[int]) -> None:
-        """Fills the first copy and doubles it, so that 1,024 copies take 11 transfers."""
+        """Fills the first copy and doubles it, so that 1,024 copies take 11 transfers. It spares the margins."""
         wanted = set(indices)
         for pool in self._pools:
             if wanted.isdisjoint(pool.group.members):
                 continue
-            _transfer(pool.address + pool.skew, pool.group.start, pool.group.end - pool.group.start)
+            first, size = pool.address + pool.skew, pool.group.end - pool.group.start
+            _transfer(first, pool.group.start, size)
             done = 1
             while done < pool.whole:
                 more = min(done, pool.whole - done)
-                _transfer(pool.address + done * pool.pitch, pool.address, more * pool.pitch)
+                _transfer(first + done * pool.pitch, first, (more - 1) * pool.pitch + size)
                 done += more
 
 
@@ -70,8 +79,8 @@ def _allocate(
             owner = LIBRARIES["torch" if with_torch else "cupy"]
             pitch = _rounded_up(group.start % ALIGNMENT + group.end - group.start)
             whole = min(windows.get(i, copies) for i in group.members)
-            memory = owner.empty((whole * pitch,), dtype_of("uint8"))
-            yield _Pool(group, memory, owner.layout(memory).address, pitch, whole)
+            memory = owner.empty((whole * pitch + 2 * GUARD_BYTES,), dtype_of("uint8"))
+            yield _Pool(group, memory, owner.layout(memory).address + GUARD_BYTES, pitch, whole)
 
 
 @dataclass(frozen=True)

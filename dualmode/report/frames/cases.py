@@ -59,17 +59,20 @@ _FURTHER: Mapping[str, Cell] = {
     "gpu": lambda row: row.gpu,
     "case_id": lambda row: row.spec.id,
 }
-_TRACED: Mapping[str, Cell] = {
+_LAST: Mapping[str, Cell] = {
     "kernel_time_us": lambda row: row.kernel_time_us,
     "eager_time_us": lambda row: row.timed and row.timed.eager_time_us,
     "alone_time_us": lambda row: row.timed and row.timed.alone_time_us,
+    "check_rms_error": lambda row: row.check and row.check.rms_error,
+    "check_ratio": lambda row: row.check and row.check.ratio,
+    "note_codes": lambda row: " ".join(dict.fromkeys(note.code for note in row.notes)) or None,
 }
 SAMPLE_COLUMNS = {"time_us": float, "at_s": float, "sm_clock_mhz": float, "launches": int, "outlier": bool}
-_FIXED = frozenset((*_LEADING, *_MAIN, *MAIN_COLUMNS, *_FURTHER, *FURTHER_COLUMNS, *_TRACED, *SAMPLE_COLUMNS, "run"))
+_FIXED = frozenset((*_LEADING, *_MAIN, *MAIN_COLUMNS, *_FURTHER, *FURTHER_COLUMNS, *_LAST, *SAMPLE_COLUMNS, "run"))
 _WHOLE = ("iterations", "samples", "outliers", "copies", "cache_read_bytes")
 _TEXT = {
     *("workload", "variant", "status", "timer", "regime", "cache", "check", "notes", "label", "throttle_reasons"),
-    *("verdict", "baseline", "bound", "kernels", "host", "gpu", "case_id"),
+    *("verdict", "baseline", "bound", "kernels", "host", "gpu", "case_id", "note_codes"),
     *(name for name, counter in COUNTERS.items() if counter.unit == "text"),
 }
 
@@ -95,7 +98,7 @@ def case_frame(results: RunSet) -> pd.DataFrame:
     columns |= named(info_names, infos) | counted(FURTHER_COLUMNS)
     if results.has_rows_of_several_runs:
         columns["run"] = pd.Series([str(run.path) for run in results.runs for _ in run.rows])
-    return with_whole_numbers(pd.DataFrame(columns | cells(_TRACED)), _WHOLE)  # last, so that no other column moves
+    return with_whole_numbers(pd.DataFrame(columns | cells(_LAST)), _WHOLE)  # last, so that no other column moves
 
 
 def sample_frame(rows: Sequence[Row], cases: pd.DataFrame) -> pd.DataFrame:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from dualmode.report.tables.breakdown import breakdown_summary
-from dualmode.report.tables.cases import interval_text, rates_text
+from dualmode.report.tables.cases import format_error, format_error_ratio, interval_text, rates_text
 from dualmode.results.groups import value_text
 from dualmode.results.row import Row, Scatter
-from dualmode.runs.records import Measurement, Samples
+from dualmode.runs.records import Check, Measurement, Samples
 from dualmode.text.phrases import format_count
 from dualmode.text.units import JOULES, format_percent, format_scaled, format_speedup, format_time
 
@@ -49,14 +49,20 @@ def _method(measurement: Measurement, samples: Samples, scatter: Scatter) -> Ite
 
 def _state(row: Row, measurement: Measurement) -> Iterator[tuple[str, str]]:
     if check := measurement.check:
-        known_error = check.error is not None and check.tolerance is not None
-        yield (
-            "check",
-            check.verdict + (f": error {check.error:.2g}, tolerance {check.tolerance:.2g}" if known_error else ""),
-        )
+        yield "check", _check_text(check)
     if row.samples:
         readings = [(row.clock_mhz, "MHz"), (row.telemetry.power_w, "W"), (row.telemetry.temperature_c, "°C")]
         yield "GPU", ", ".join(f"{value:,.0f} {unit}" for value, unit in readings if value)
         yield "throttled by", ", ".join(row.telemetry.throttle_reasons)
         yield "energy a launch", format_scaled(measurement.joules_per_launch, JOULES)
     yield from ((key, value_text(value)) for key, value in measurement.info.items())
+
+
+def _check_text(check: Check) -> str:
+    parts = []
+    if check.rms_error is not None:
+        ratio = f", {format_error_ratio(check.ratio)} times the reference's own" if check.ratio is not None else ""
+        parts.append(f"RMS error {format_error(check.rms_error)}{ratio}")
+    if check.error is not None and check.tolerance is not None:
+        parts.append(f"largest error {check.error:.2g}, tolerance {check.tolerance:.2g}")
+    return f"{check.verdict}: {'; '.join(parts)}" if parts else check.verdict

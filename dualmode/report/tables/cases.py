@@ -20,7 +20,9 @@ from dualmode.text.units import (
 
 
 def case_columns(group: RowGroup) -> Sequence[Column]:
-    return filled((*_identity(group), *_time(group), *_speedup(group), *_rates(group), *_context(group)))
+    return filled(
+        (*_identity(group), *_time(group), *_speedup(group), *_rates(group), *_error(group), *_context(group))
+    )
 
 
 def _identity(group: RowGroup) -> Iterator[Column]:
@@ -84,6 +86,20 @@ def _rates(group: RowGroup) -> Iterator[Column]:
     )
     if len({row.roofline.bound for row in group.rows if row.roofline}) > 1:
         yield texts("roof", (row.roofline and row.roofline.bound for row in group.rows), spare=8)
+
+
+def _error(group: RowGroup) -> Iterator[Column]:
+    checks = [row.check for row in group.rows]
+    yield numbers("RMS error", (check and check.rms_error for check in checks), format_error, spare=2)
+    yield numbers("× reference's", (check and check.ratio for check in checks), format_error_ratio, spare=5)
+
+
+def format_error(error: float) -> str:
+    return f"{error:.1e}".replace("e-0", "e-").replace("e+0", "e") if error else "0"
+
+
+def format_error_ratio(ratio: float) -> str:
+    return f"{ratio:.1f}" if ratio < 10 else f"{ratio:,.0f}" if ratio < 1e5 else format_error(ratio)
 
 
 def _context(group: RowGroup) -> Iterator[Column]:

@@ -32,6 +32,7 @@ class Rotation:
         count = len(operands.arrays)
         self._replicas = arrays.replicate([*operands.arrays, *(a.handle.contents for a in held)], copies, windows or {})
         self.sets = [both[:count] for both in self._replicas.sets]
+        self.margins = self._replicas.margins  # they number the operands, then the held arrays
         self._positions = {id(array.value): count + number for number, array in enumerate(held)}
 
     def restore(self, operands: Sequence[int], held: Sequence[HeldArray] = ()) -> None:
@@ -148,11 +149,16 @@ class RotatingCall:
     def __call__(self) -> None:
         position = self.cursor.position
         self.returned[position] = []  # first, so that the allocator hands the same memory to this call
-        if (result := self.binding.call(position, self._function, self._arguments[position])) is not None:
-            results = (self.rotation.copy_of(leaf, position) for leaf in leaves(result))
-            # With its history, each result would keep a whole forward pass alive.
-            self.returned[position] = [r.detach() if getattr(r, "grad_fn", None) else r for r in results]
+        self.returned[position] = self.once(position)
         self.cursor.position = (position + 1) % len(self._arguments)
+
+    def once(self, copy: int) -> list[Any]:
+        """A call outside the rotation's turns, and what it returns."""
+        if (result := self.binding.call(copy, self._function, self._arguments[copy])) is None:
+            return []
+        results = (self.rotation.copy_of(leaf, copy) for leaf in leaves(result))
+        # With its history, each result would keep a whole forward pass alive.
+        return [r.detach() if getattr(r, "grad_fn", None) else r for r in results]
 
     def trial(self) -> None:
         """A call that does not move on to the next copy."""

@@ -1,0 +1,40 @@
+"""Variants without a reference, held against the baseline. Nothing says which of two is right, so this only warns."""
+
+from dualmode.checking.chance import random_results
+from dualmode.checking.comparing import Comparer
+from dualmode.checking.expected import Expected
+from dualmode.checking.replay import GIVEN, TimedVariant
+from dualmode.checking.values import layout_of, result_name, same_shape
+from dualmode.checking.wrong_values import wrong_values
+from dualmode.gpu.protocol import Draws
+from dualmode.runs.records import Note
+
+_ADVICE = "The speed-up holds only if both compute the same. A reference= tells which is right."
+
+
+def against_baseline(
+    comparer: Comparer, variant: TimedVariant, baseline: str, expected: Expected, draws: Draws, ignored: set[int]
+) -> Note | None:
+    """One plain call of each, from the same `draws`. A further result of only one of them is not compared."""
+    if not expected.own:
+        return None
+    draws.rewind()
+    snapshot, lead = comparer.call_once(variant, GIVEN), f"with the baseline {baseline} as the reference, "
+    for candidate, answer in zip(snapshot, expected.own.values, strict=False):
+        if candidate.number in ignored:
+            continue
+        layouts = [layout_of(comparer.arrays, array) for array in (candidate.array, answer)]
+        if len({bool(layout.dtype and "complex" in layout.dtype.short) for layout in layouts}) > 1:
+            continue
+        name = lead + result_name(candidate.number, len(snapshot))
+        if not same_shape(comparer.arrays, candidate.array, answer):
+            evidence = f"{name} has the shape {layouts[0].shape}, not {layouts[1].shape}."
+            return Note("differs-from-baseline", evidence, _ADVICE)
+        if (judgement := comparer.judge.judge(candidate, expected)).verdict != "wrong":
+            continue
+        if candidate.number in random_results(comparer, expected):
+            evidence = f"it cannot be held against the baseline {baseline}, which draws other random numbers."
+            return Note("random", evidence, level="info")
+        evidence = wrong_values(comparer.arrays, name, candidate, judgement).note.evidence
+        return Note("differs-from-baseline", evidence, _ADVICE)
+    return None

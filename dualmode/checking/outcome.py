@@ -1,0 +1,41 @@
+"""What the check has found about one variant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dualmode.checking.judge import Judgement
+from dualmode.checking.values import result_name
+from dualmode.runs.records import Check, Note
+
+
+@dataclass
+class CheckResult:
+    check: Check = field(default_factory=lambda: Check(verdict="unchecked"))
+    notes: list[Note] = field(default_factory=list)
+
+    def add(self, judgements: Sequence[Judgement]) -> None:
+        """Of one launch's results. The figures are those of the result with the largest error."""
+        found = [_remark(each, result_name(number, len(judgements))) for number, each in enumerate(judgements)]
+        self.notes += [note for note in found if note and note not in self.notes]
+        checks = [each.check("passed") for each in judgements if each.right]
+        checks += [self.check] * (self.check.verdict == "passed")
+        if any(note.code == "check-inconclusive" for note in self.notes) or not checks:
+            self.check = Check(verdict="unchecked")
+        else:
+            self.check = max(checks, key=lambda check: (check.ratio or 0, check.error or 0))
+
+
+def _remark(judgement: Judgement, name: str) -> Note | None:
+    found = judgement.found
+    if judgement.verdict == "unset":
+        return Note("result-unset", f"{name} is not checked, since the reference leaves it unset too.", level="info")
+    if judgement.verdict == "inconclusive":
+        evidence = (
+            f"{name} differs from the reference by {found.rms_error:.0%} (RMS), but rounding the inputs another way "
+            "moves the reference as far, so a wrong result would pass."
+        )
+        return Note("check-inconclusive", evidence, "Use inputs that cancel less, or a wider type.")
+    if judgement.right and found.elements and found.nans == found.elements:
+        evidence = f"every element of {name} is NaN, in the reference too."
+        return Note("check-inconclusive", evidence, "Use inputs for which the result is defined.")
+    return None

@@ -1,0 +1,95 @@
+"""Launches that are fast only because they have met their inputs, or their own results, before.
+
+Every timed launch has, so the first launch on new inputs and poisoned outputs must take about as long as they did.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from dualmode.checking import faults
+from dualmode.checking.replay import GIVEN, LARGE_BYTE, NAN_BYTE, ReplayData, Replayer, TimedVariant
+from dualmode.gpu.protocol import Activity, Block, Gpu, TimerRefusedError, TraceUnavailableError
+from dualmode.runs.records import Note
+from dualmode.text.units import format_time
+
+_SLOWER = 1.3
+_NOISE_US, _FIRST_LAUNCH_US = 1.0, 0.6  # the second for each operation, whose code must be fetched
+_EVENT_NOISE_US, _HOST_NOISE = 5.0, 2.0
+_TRIALS = 3
+
+OneLaunch = Callable[[], AbstractContextManager[TimedVariant]]
+
+
+class _Trial(NamedTuple):
+    """One launch each, on an emptied cache: as it was timed, on poisoned outputs, on new inputs, and on those again."""
+
+    timed_us: float
+    poisoned_us: float
+    fresh_us: float
+    repeated_us: float
+
+
+class Shortcuts:
+    def __init__(self, gpu: Gpu, replayer: Replayer, variant: TimedVariant, one_launch: OneLaunch) -> None:
+        self._gpu, self._replayer, self._variant, self._one_launch = gpu, replayer, variant, one_launch
+        self._traced, self._suspect = variant.kernel_us is not None, True
+
+    def screen(self, data: ReplayData) -> list[int]:
+        """`Replayer.run` with the second poison. The trace of it clears most variants."""
+        variant, steady_us, activities = self._variant, self._variant.kernel_us or 0, list[Activity]()
+        try:
+            run = (lambda block: activities.extend(self._gpu.trace([block])[0].activities)) if self._traced else None
+            copies = self._replayer.run(variant, data, LARGE_BYTE, run)
+        except (TraceUnavailableError, TimerRefusedError):
+            self._gpu.synchronize()
+            self._traced = False
+            return self._replayer.run(variant, data, LARGE_BYTE)
+        each, rest = divmod(len(activities), variant.block.launches)
+        if each and not rest:
+            self._suspect = _sum_us(activities[:each]) > _SLOWER * steady_us + _NOISE_US + _FIRST_LAUNCH_US * each
+        return copies
+
+    def confirm(self, data: ReplayData) -> Note | None:
+        """Raises WrongResultError. Every trial must show the same, since one launch is a noisy sample."""
+        if not self._suspect:
+            return None
+        trials = []
+        with self._one_launch() as variant:
+            for _ in range(_TRIALS):
+                trials.append(self._trial(variant, data))
+                least = _Trial(*map(min, zip(*trials, strict=True)))
+                skips = self._slower(least.poisoned_us, least.timed_us)
+                reuses = self._slower(least.fresh_us, least.repeated_us)
+                if not (skips or reuses or self._slower(least.repeated_us, least.timed_us)):
+                    return None
+        timed = format_time(least.timed_us)
+        if reuses:
+            raise faults.reuses_answers(least.fresh_us, least.repeated_us)
+        if skips:
+            poisoned = format_time(least.poisoned_us)
+            raise faults.skips_finished(f"a launch takes {poisoned} on new outputs, and {timed} on finished ones.")
+        evidence = f"a launch takes {timed} on these inputs, and {format_time(least.repeated_us)} on {data}."
+        return Note("time-depends-on-data", evidence, "Time it on data like those that it will get.")
+
+    def _trial(self, variant: TimedVariant, data: ReplayData) -> _Trial:
+        steps = ((GIVEN, NAN_BYTE), (GIVEN, None), (GIVEN, NAN_BYTE), (data, None), (data, None))
+        times_us: list[float] = []
+        for inputs, poison in steps:
+            self._replayer.run(variant, inputs, poison, lambda block: times_us.append(self._time_us(block)))
+        return _Trial(*times_us[1:])
+
+    def _time_us(self, block: Block) -> float:
+        block = self._gpu.evicting(block)
+        return (
+            _sum_us(self._gpu.trace([block])[0].activities) if self._traced else self._gpu.time([block])[0].elapsed_us
+        )
+
+    def _slower(self, slow_us: float, fast_us: float) -> bool:
+        if self._traced:
+            return slow_us > _SLOWER * fast_us + _NOISE_US
+        return slow_us > _HOST_NOISE * fast_us + _EVENT_NOISE_US
+
+
+def _sum_us(activities: Sequence[Activity]) -> float:
+    return sum(activity.end - activity.start for activity in activities)

@@ -1,0 +1,57 @@
+"""The words for a result that differs from the right answer."""
+
+import math
+
+from dualmode.checking.faults import WrongResultError
+from dualmode.checking.judge import Candidate, Judgement
+from dualmode.checking.patterns import pattern_of
+from dualmode.gpu.protocol import Arrays
+from dualmode.text.phrases import format_count
+
+
+def wrong_values(arrays: Arrays, name: str, candidate: Candidate, judgement: Judgement) -> WrongResultError:
+    found, check = judgement.found, judgement.check("failed")
+    evidence = f"{name} {_extent(judgement)}"
+    if found.nans and found.not_finite:
+        advice = (
+            "Look for an overflow or 0/0. Outputs also start as NaN, so an array that the kernel reads or adds to "
+            "belongs in inputs= and updates=."
+        )
+        return WrongResultError("nan", evidence, advice, check)
+    if found.zeros == found.elements:
+        advice = "Small values count: the tolerance follows their scale."
+        return WrongResultError("all-zeros", f"{evidence} Every element is 0.", advice, check)
+    pattern = pattern_of(arrays, candidate.array, judgement)
+    evidence = " ".join(filter(None, (evidence, pattern.evidence, _size(judgement))))
+    return WrongResultError("wrong-result", evidence, pattern.advice, check)
+
+
+def _extent(judgement: Judgement) -> str:
+    found = judgement.found
+    elements = format_count(found.elements, "element")
+    if found.not_finite and not found.wrong:
+        return f"is NaN or infinite in {found.not_finite:,} of {elements}."
+    if not found.wrong:
+        return f"is further off than rounding explains, over its {elements} as a whole."
+    digits = _digits(found.result_there or 0.0, found.reference_there or 0.0)
+    return (
+        f"is wrong in {found.wrong:,} of {elements}. At {list(found.first_wrong or ())} it is "
+        f"{found.result_there:.{digits}g}, not {found.reference_there:.{digits}g}."
+    )
+
+
+def _digits(first: float, second: float) -> int:
+    """Enough to tell them apart."""
+    return next((digits for digits in range(6, 17) if f"{first:.{digits}g}" != f"{second:.{digits}g}"), 6)
+
+
+def _size(judgement: Judgement) -> str:
+    found, limits, yardstick = judgement.found, judgement.limits, judgement.yardstick
+    if yardstick and found.rms_error < math.inf and limits.worst < math.inf:
+        return (
+            f"Its RMS error is {found.rms_error:.2g}, where rounding gives the reference {yardstick:.2g}. "
+            f"The largest error is {found.worst_error:.2g}, and {limits.worst:.2g} is allowed."
+        )
+    if found.wrong and limits.worst:
+        return f"The largest error is {found.worst_error:.2g}, against a tolerance of {limits.worst:.2g}."
+    return f"Its RMS error is {found.rms_error:.2g}." if 0 < found.rms_error < math.inf and limits.floor else ""
