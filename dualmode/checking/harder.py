@@ -49,7 +49,8 @@ def harder_data(comparer: Comparer, source: Source, given: Expected) -> Iterator
     if grown := tuple((i, large(i)) for i in others if large(i) > 1):
         yield ReplayData(factors=grown, name=f"large values in the inputs after {name}")
     if _has_negatives(comparer, operands.arrays[first]):
-        yield ReplayData(factors=((first, -large(first)),), name=f"only large negative values in {name}")
+        negative = ((first, -large(first)),)
+        yield ReplayData(factors=negative, least=2 * scales[first], name=f"only large negative values in {name}")
     if (small := factor(first, _SMALL)) < 1:
         yield ReplayData(factors=((first, small),), name=f"{name} divided by {1 / small:,.0f}")
 
@@ -102,7 +103,7 @@ def _out_of_range(comparer: Comparer, result: Array, judgement: Judgement) -> bo
 def _has_negatives(comparer: Comparer, array: Array) -> bool:
     """Variances and probabilities have none, and must not get any."""
     sizes = comparer.arrays.clone(array)
-    comparer.arrays.assign(sizes, array, magnitude=True)
+    comparer.arrays.assign(sizes, array, least=0)
     return not comparer.arrays.same(sizes, array)
 
 

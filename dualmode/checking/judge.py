@@ -143,11 +143,12 @@ class Judge:
         self, candidate: Candidate, answer: Array, limits: Limits, step: float, own: Mismatch | None = None
     ) -> Judgement:
         dtype, yardstick = self._type(candidate), None
-        if is_rounded_finely(dtype):
-            yardstick = max(RMS_OF_ONE_ROUNDING * UNIT_ROUNDOFF[dtype.short], own.rms_error if own else 0.0)
-        elif dtype.floating and type_of(self._arrays, answer) != dtype:
+        if dtype.floating and not is_rounded_finely(dtype) and type_of(self._arrays, answer) != dtype:
             answer = self._arrays.clone(answer, dtype)
         found = self._arrays.difference(candidate.array, answer, limits.worst, limits.floor)
+        if is_rounded_finely(dtype):
+            one_rounding = max(UNIT_ROUNDOFF[dtype.short], dtype.tiny / found.scale if found.scale else 0.0)
+            yardstick = max(RMS_OF_ONE_ROUNDING * one_rounding, own.rms_error if own else 0.0)
         # An overflow has an infinite error, which even the widest limit does not excuse.
         admitted = limits.admit(found) and (math.isfinite(found.worst_error) or limits.worst == math.inf)
         return Judgement("right" if admitted else "wrong", found, limits, answer, step, yardstick)

@@ -79,6 +79,8 @@ class Passes:
                 if random_results(comparer, given):
                     return False
                 raise self._with_cause(fault, first)
+        if self.result.check.verdict == "unchecked" and random_results(comparer, given):
+            return False
 
         changed = questions.changed
         seconds = comparer.snapshots(self.variant, self.shortcuts.screen(changed.data))

@@ -16,6 +16,7 @@ from dualmode.text.phrases import format_count
 
 _EXPLAINED = 0.9  # of the squared error
 _DENSE = 0.2  # of a region; small elements in it may pass by chance
+_FEW = 16
 _MOST_SORTED = 1 << 24
 _COARSER = (("fp32", "fp32"), ("fp16", "tf32 or fp16"), ("bf16", "bf16"), ("fp8", "fp8, or a long sum in 16 bits"))
 _INDEXING = "Check the indexing, and that the callable reads only the arrays it is passed."
@@ -127,24 +128,27 @@ def _order(failure: _Failure) -> Pattern | None:
     found, arrays = failure.judgement.found, failure.arrays
     if found.elements > _MOST_SORTED or abs(2 * found.bias + found.rms_error**2) > 0.01 * min(1, found.rms_error**2):
         return None
-    got, want = (np.sort(arrays.to_host(array), None) for array in (failure.result, failure.judgement.answer))
-    if np.linalg.norm(got - want) > failure.fine * min(failure.judgement.limits.rms, 0.01) * np.linalg.norm(want):
+    answer = arrays.clone(failure.judgement.answer, type_of(arrays, failure.result))
+    got, want = (np.sort(arrays.to_host(array), None) * 1.0 for array in (failure.result, answer))
+    # Two samples of one distribution are about 1.5 / √n apart once they are sorted.
+    if np.linalg.norm(got - want) > failure.fine * min(0.01, 0.2 / math.sqrt(want.size)) * np.linalg.norm(want):
         return None
     advice = "Check the strides and any transposition. If the order does not matter, sort the values in a digest=."
     return Pattern("It has the reference's values in another order.", advice)
 
 
 def _cut_off(failure: _Failure) -> Pattern | None:
-    found = failure.judgement.found
-    if failure.fine or found.wrong or failure.judgement.limits.floor == 0 or found.unequal < found.elements / 3:
+    found, limits = failure.judgement.found, failure.judgement.limits
+    within_a_step = limits.floor and limits.worst < math.inf and not found.wrong
+    if failure.fine or not within_a_step or found.unequal < found.elements / 3:
         return None
     evidence = f"{found.unequal / found.elements:.0%} of its elements are one step off, too many for ties in rounding."
-    return Pattern(evidence, "Round to the nearest value: a plain cast cuts off.")
+    return Pattern(evidence, "Check the scale, and round to the nearest value: a plain cast cuts off.")
 
 
 def _precision(failure: _Failure) -> Pattern | None:
     found, step = failure.judgement.found, failure.judgement.step
-    if not failure.fine or failure.local or found.not_finite:
+    if not failure.fine or failure.local or found.not_finite or found.elements < _FEW:
         return None
     coarser = ((UNIT_ROUNDOFF[short], name) for short, name in _COARSER if UNIT_ROUNDOFF[short] > step)
     if not (name := next((name for u, name in coarser if found.rms_error <= _reach(u)), None)):

@@ -39,17 +39,19 @@ class Questions:
 
     @cached_property
     def changed(self) -> Expected:
-        """The first change that gives another answer."""
+        """The first change that gives a clearly different answer, or else halving."""
+        fallback = self.given
         for data in self._changes():
             if not self._alike(expected := self.ask(data)):
                 return expected
+            fallback = expected if data.halve else fallback
         if self._comparer.case.vary_inputs:
-            cause = "the reference gave the same answer on changed inputs"
+            cause = "the reference gave nearly the same answer on changed inputs"
             cause = (
                 cause if self._comparer.operands.inputs else "no array is passed as an argument, so none was changed"
             )
-            self._notes.append(Note("cache-untested", f"{cause}, and a cached answer would pass.", level="info"))
-        return self.given
+            self._notes.append(Note("cache-untested", f"{cause}, and a cached answer could pass.", level="info"))
+        return fallback
 
     @property
     def changed_data(self) -> ReplayData:

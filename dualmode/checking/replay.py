@@ -36,12 +36,13 @@ class TimedVariant:
 class ReplayData:
     """Halving keeps most structure: signs, zeros, symmetry, and an array's likeness to a packed copy.
 
-    `factors` pairs inputs with a factor for each. A negative one applies to the values without their signs.
+    `factors` pairs inputs with a factor for each. With `least`, it applies to that plus the values' sizes.
     """
 
     halve: bool = False
     reverse: int | None = None
     factors: tuple[tuple[int, float], ...] = ()
+    least: float | None = None
     name: str = "the given inputs"
 
     def __str__(self) -> str:
@@ -73,7 +74,8 @@ class Replayer:
         for i in sorted(self._operands.inputs, key=lambda i: i == data.reverse or i in factors):
             halved = data.halve and self._operands.layouts[i].floating
             scale = (0.25 if i in self.overwritten else 0.5) if halved else factors.get(i, 1.0)
-            self._arrays.assign(self._sets[copy][i], self._operands.arrays[i], scale, i == data.reverse, scale < 0)
+            least = data.least if i in factors else None
+            self._arrays.assign(self._sets[copy][i], self._operands.arrays[i], scale, i == data.reverse, least)
         return self._sets[copy]
 
     @contextmanager

@@ -64,11 +64,11 @@ class Shortcuts:
                 if not (skips or reuses or self._slower(least.repeated_us, least.timed_us)):
                     return None
         timed = format_time(least.timed_us)
-        if reuses:
-            raise faults.reuses_answers(least.fresh_us, least.repeated_us)
         if skips:
             poisoned = format_time(least.poisoned_us)
             raise faults.skips_finished(f"a launch takes {poisoned} on new outputs, and {timed} on finished ones.")
+        if reuses:
+            raise faults.reuses_answers(least.fresh_us, least.repeated_us)
         evidence = f"a launch takes {timed} on these inputs, and {format_time(least.repeated_us)} on {data}."
         return Note("time-depends-on-data", evidence, "Time it on data like those that it will get.")
 

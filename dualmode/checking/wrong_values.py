@@ -11,7 +11,7 @@ from dualmode.text.phrases import format_count
 
 def wrong_values(arrays: Arrays, name: str, candidate: Candidate, judgement: Judgement) -> WrongResultError:
     found, check = judgement.found, judgement.check("failed")
-    evidence = f"{name} {_extent(judgement)}"
+    evidence = f"{name} {_lone(arrays, candidate, judgement) if found.elements == 1 else _extent(judgement)}"
     if found.nans and found.not_finite:
         advice = (
             "Look for an overflow or 0/0. Outputs also start as NaN, so an array that the kernel reads or adds to "
@@ -24,6 +24,11 @@ def wrong_values(arrays: Arrays, name: str, candidate: Candidate, judgement: Jud
     pattern = pattern_of(arrays, candidate.array, judgement)
     evidence = " ".join(filter(None, (evidence, pattern.evidence, _size(judgement))))
     return WrongResultError("wrong-result", evidence, pattern.advice, check)
+
+
+def _lone(arrays: Arrays, candidate: Candidate, judgement: Judgement) -> str:
+    got, want = (float(arrays.to_host(array).item()) for array in (candidate.array, judgement.answer))
+    return f"is {got:.{_digits(got, want)}g}, not {want:.{_digits(got, want)}g}."
 
 
 def _extent(judgement: Judgement) -> str:
@@ -47,6 +52,8 @@ def _digits(first: float, second: float) -> int:
 
 def _size(judgement: Judgement) -> str:
     found, limits, yardstick = judgement.found, judgement.limits, judgement.yardstick
+    if found.not_finite:
+        return ""
     if yardstick and found.rms_error < math.inf and limits.worst < math.inf:
         return (
             f"Its RMS error is {found.rms_error:.2g}, where rounding gives the reference {yardstick:.2g}. "

@@ -127,9 +127,9 @@ class Arrays(Protocol):
         """A NumPy array, of fp32 for the narrower floating types."""
 
     def assign(
-        self, target: Array, source: Array, scale: float = 1.0, reverse: bool = False, magnitude: bool = False
+        self, target: Array, source: Array, scale: float = 1.0, reverse: bool = False, least: float | None = None
     ) -> None:
-        """Sets `target` to `scale * source`: with the elements in reverse order, or without their signs, if asked."""
+        """Sets `target` to `scale * source`, or to `scale * (least + |source|)`. It may reverse the elements' order."""
 
     def jitter(self, array: Array, share: float, seed: int) -> None:
         """Moves each element by up to `share` of itself. None gets larger than the largest, and 1 and -1 stay."""
@@ -143,7 +143,10 @@ class Arrays(Protocol):
         """Bit for bit."""
 
     def difference(self, result: Array, reference: Array, tolerance: float, floor: float) -> Mismatch:
-        """An element is wrong above `tolerance`. An absolute error up to `floor` counts as none."""
+        """An element is wrong above `tolerance`. An absolute error up to `floor` counts as none.
+
+        An infinity is right where the reference is beyond the range of the result's type.
+        """
 
     def wrong_elements(self, result: Array, reference: Array, tolerance: float, floor: float) -> Any:
         """A NumPy mask of those that `difference` counts."""

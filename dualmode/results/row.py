@@ -12,6 +12,7 @@ from dualmode.hardware.peaks import Roofline, roofline
 from dualmode.results.agreement import ProfilerTime, TimedLaunch, explain_times, time_notes
 from dualmode.results.breakdown import KernelShare, breakdown
 from dualmode.results.cache_proof import CacheProof, cache_notes, prove_cache
+from dualmode.results.contradictions import contradictions
 from dualmode.results.speedups import Speedup
 from dualmode.runs.records import (
     CacheState,
@@ -216,7 +217,7 @@ class Row:
         if not (self.measurement and self.time):
             return self.measurement.notes if self.measurement else ()
         own = self.measurement.notes
-        found = [*time_notes(self.time.value, self.profiler_times)]
+        found = [*time_notes(self.time.value, self.profiler_times), *contradictions(self.time.value, self.measurement)]
         found += cache_notes(self.cache_proof) if self.cache == "cold" else []
         warned = {note.code for note in own if note.level != "info"}
         return own + tuple(note for note in found if note.code not in warned)

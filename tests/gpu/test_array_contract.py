@@ -228,8 +228,8 @@ def test_a_jitter_is_small_follows_its_seed_and_keeps_special_values(side):
 
 def test_assigning_can_drop_the_signs(side):
     target = side.put([0, 0])
-    side.arrays.assign(target, side.put([-1, 2]), scale=-4, magnitude=True)
-    assert side.get(target).tolist() == [-4, -8]
+    side.arrays.assign(target, side.put([-1, 2]), scale=-4, least=1)
+    assert side.get(target).tolist() == [-8, -12]
 
 
 def test_margins_touch_the_outer_copies_and_keep_their_paint(side):
@@ -243,3 +243,9 @@ def test_margins_touch_the_outer_copies_and_keep_their_paint(side):
     side.arrays.paint([Guard((after[0] + 5, after[0] + 8), 9)])
     assert side.arrays.count_repainted(guards) == [0, 3]
     assert side.get(replicas.sets[-1][0]).tolist() == [1] * 1001
+
+
+def test_an_infinity_is_right_only_beyond_the_types_range(side):
+    got = side.put([INF, -INF, INF, INF], "float16")
+    found = side.arrays.difference(got, side.put([7e4, -1e9, -7e4, 6e4]), 0.01, 0)
+    assert (found.wrong, found.not_finite, found.first_wrong) == (2, 2, (2,))

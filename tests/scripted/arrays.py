@@ -85,10 +85,12 @@ def errors_of(result, reference, floor):
     got, want = np.atleast_1d(result).astype(float), np.atleast_1d(reference).astype(float)
     want = want.reshape(got.shape)
     counted = np.isfinite(want)
+    overflows = {"float16": 65000, "float32": 3.3e38}.get(np.asarray(result).dtype.name, np.inf)
     largest = np.abs(want[counted]).max(initial=0)
     if largest >= 1e4 and want[ordinary := counted & (np.abs(want) <= 0.99 * largest)].any():
         counted = ordinary
     scale = np.sqrt(np.mean(want[counted] ** 2)) if counted.any() else 0
+    want = np.where(np.isinf(got) & (got * want > 0) & (np.abs(want) > overflows), got, want)
     gap = np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, np.abs(got - want))
     error = np.nan_to_num(gap / (np.abs(want) + scale), nan=np.inf, posinf=np.inf)
     error[gap <= floor] = 0
@@ -140,8 +142,8 @@ class NumpyArrays:
     def to_host(self, array):
         return array.astype("float32" if array.dtype == "float16" else array.dtype)
 
-    def assign(self, target, source, scale=1.0, reverse=False, magnitude=False):
-        values = np.abs(source) if magnitude else source
+    def assign(self, target, source, scale=1.0, reverse=False, least=None):
+        values = source if least is None else least + np.abs(source)
         values = np.flip(values) if reverse else values
         target[...] = values if scale == 1 else scale * values.astype(float)
 

@@ -118,15 +118,27 @@ __device__ void store_bits(const View& view, i64 index, u64 bits) {
   }
 }
 
+// Over a block of 256 threads, for its first thread: atomics on one address wait for each other.
+template <typename T, typename Join>
+__device__ T gather(T value, Join join) {
+  __shared__ T warps[8];
+  for (int lanes = 16; lanes; lanes /= 2) value = join(value, __shfl_down_sync(~0u, value, lanes));
+  __syncthreads();
+  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
+  __syncthreads();
+  for (int warp = 1; warp < 8 && threadIdx.x == 0; warp++) value = join(value, warps[warp]);
+  return value;
+}
+
 template <typename T>
 __device__ void add_up(T* total, T value) {
-  for (int lanes = 16; lanes; lanes /= 2) value += __shfl_down_sync(~0u, value, lanes);
-  if (threadIdx.x % 32 == 0 && value != 0) atomicAdd(total, value);
+  value = gather(value, [](T a, T b) { return a + b; });
+  if (threadIdx.x == 0 && value != 0) atomicAdd(total, value);
 }
 
 __device__ void raise_to(u64* largest, u64 value) {
-  for (int lanes = 16; lanes; lanes /= 2) value = max(value, __shfl_down_sync(~0u, value, lanes));
-  if (threadIdx.x % 32 == 0 && value) atomicMax(largest, value);
+  value = gather(value, [](u64 a, u64 b) { return max(a, b); });
+  if (threadIdx.x == 0 && value) atomicMax(largest, value);
 }
 
 // SplitMix64's output function (Steele, Lea and Flood, 2014).
@@ -153,10 +165,11 @@ extern "C" __global__ void dualmode_fill(View array, i64 count, int fill, u64 se
   }
 }
 
-extern "C" __global__ void dualmode_assign(View target, View source, i64 count, double scale, int magnitude) {
+// `least` is negative, or is added to the source's size.
+extern "C" __global__ void dualmode_assign(View target, View source, i64 count, double scale, double least) {
   EACH(i, count) {
-    if (target.type == source.type && scale == 1 && !magnitude) store_bits(target, i, load_bits(source, i));
-    else store(target, i, scale * (magnitude ? fabs(load(source, i)) : load(source, i)));
+    if (target.type == source.type && scale == 1 && least < 0) store_bits(target, i, load_bits(source, i));
+    else store(target, i, scale * (least < 0 ? load(source, i) : least + fabs(load(source, i))));
   }
 }
 
@@ -224,12 +237,15 @@ extern "C" __global__ void dualmode_compare(View result, View reference, i64 cou
                        : totals->sentinels ? sqrt(totals->sentinel_squares / (totals->sentinels + totals->finite)) : 0;
   const double largest = __longlong_as_double(totals->largest_bits), per_scale = scale > 0 ? 1 / scale : 1;
   const double infinity = __longlong_as_double(0x7ff0000000000000ll);
+  const double overflows = result.type == F16 ? 65000 : result.type == F64 ? infinity : 3.3e38;  // or nearly
   const bool wide_integers = result.type == reference.type && (result.type == I64 || result.type == U64);
   u64 wrong = 0, nans = 0, zeros = 0, unequal = 0, not_finite = 0, worst = 0, worst_finite = 0, first = 0;
   double pairs = 0, sizes = 0, size_squares = 0, size_fourths = 0;
   double errors = 0, gaps = 0, gap_squares = 0, wrong_squares = 0, products = 0;
   EACH(i, count) {
-    const double got = load(result, i), want = load(reference, i);
+    const double got = load(result, i);
+    double want = load(reference, i);
+    if (isinf(got) && got * want > 0 && fabs(want) > overflows) want = got;
     const bool finite = isfinite(got) && isfinite(want);
     double gap = got == want || (got != got && want != want) ? 0 : fabs(got - want);
     if (wide_integers && gap == 0) gap = load_bits(result, i) != load_bits(reference, i);  // beyond a double's 53 bits

@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import cupy
@@ -35,11 +35,16 @@ def made_current(stream: Any) -> Iterator[None]:
         yield
 
 
+@cache
+def known_dtype(dtype: Any) -> DType | None:
+    """For NumPy's or PyTorch's."""
+    names = getattr(dtype, "names", None)
+    return find_dtype(names[0] if names and len(names) == 1 else getattr(dtype, "name", dtype))
+
+
 class CupyLibrary:
     def layout(self, array: Array) -> Layout:
-        names = array.dtype.names
-        dtype = find_dtype(names[0] if names and len(names) == 1 else array.dtype.name)
-        return Layout(array.data.ptr, array.shape, array.strides, array.itemsize, dtype)
+        return Layout(array.data.ptr, array.shape, array.strides, array.itemsize, known_dtype(array.dtype))
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
         if dtype.short.startswith("fp8"):
@@ -58,7 +63,7 @@ class TorchLibrary:
     def layout(self, array: Array) -> Layout:
         size = array.element_size()
         strides = tuple(stride * size for stride in array.stride())
-        return Layout(array.data_ptr(), tuple(array.shape), strides, size, find_dtype(array.dtype))
+        return Layout(array.data_ptr(), tuple(array.shape), strides, size, known_dtype(array.dtype))
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
         try:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cache
 from typing import Any
 
-from dualmode.dtypes import find_dtype
+from dualmode.gpu.arrays.libraries import known_dtype
 from dualmode.gpu.protocol import Observed
 
 _SELECTING = {"topk", "sort", "argsort", "argmax", "argmin", "max", "min", "kthvalue", "median", "nanmedian", "mode"}
@@ -71,7 +71,7 @@ def _observer(torch: Any) -> Any:
 
 def _take_note(torch: Any, observed: Observed, name: str, args: Any, kwargs: Any, result: Any) -> None:
     made = [part for part in (result if isinstance(result, tuple) else (result,)) if isinstance(part, torch.Tensor)]
-    types = [dtype for tensor in made if (dtype := find_dtype(tensor.dtype))]
+    types = [dtype for tensor in made if (dtype := known_dtype(tensor.dtype))]
     observed.seen |= bool(made)
     observed.types.update(dtype for dtype in types if dtype.floating)
     first = args[0] if args and isinstance(args[0], torch.Tensor) else None

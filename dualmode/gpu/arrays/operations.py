@@ -23,7 +23,7 @@ from dualmode.gpu.protocol import Array, Draws, Guard, GuardedArray, Handle, Obs
 from dualmode.runs.settings import Fill
 
 _THREADS = 256
-_BLOCKS_PER_SM = 16
+_BLOCKS_PER_SM, _EACH_THREAD = 8, 4
 _CHECKSUM_BYTES = 1 << 16  # for each block
 _PROMOTED = {"fp8": "fp32", "fp8_e5m2": "fp32", "fp16": "fp32", "bf16": "fp32", "fp32": "fp64", "int8": "int64"}
 _PROMOTED["complex64"] = "complex128"
@@ -81,8 +81,8 @@ class CudaArrays:
         return CudaReplicas(arrays, [_owner(array) for array in arrays], copies, windows or {})
 
     def promote(self, array: Array) -> Array:
-        dtype = _known_type(array)
-        return self._copy(array, dtype_of(_PROMOTED.get(dtype.short, dtype.short)))
+        short = _known_type(array).short
+        return self._copy(array, dtype_of(_PROMOTED.get(short, short)))
 
     def clone(self, value: object, dtype: DType | None = None) -> Array:
         array = value if library_of(value) else to_device(value)
@@ -95,11 +95,11 @@ class CudaArrays:
         return dense.get()
 
     def assign(
-        self, target: Array, source: Array, scale: float = 1.0, reverse: bool = False, magnitude: bool = False
+        self, target: Array, source: Array, scale: float = 1.0, reverse: bool = False, least: float | None = None
     ) -> None:
-        origin = _owner(source).layout(source)
+        origin = _layout(source)
         layouts = [_scalars(target), scalars(reversed_layout(origin) if reverse else origin)]
-        self._each("assign", layouts, np.float64(scale), np.int32(magnitude))
+        self._each("assign", layouts, np.float64(scale), np.float64(-1 if least is None else least))
 
     def jitter(self, array: Array, share: float, seed: int) -> None:
         layout, totals = _scalars(array), _new_totals()
@@ -113,7 +113,7 @@ class CudaArrays:
     def count_poison(self, array: Array, byte: int) -> int:
         layout, totals = _scalars(array), _new_totals()
         self._each("count_poison", [layout], _repeated(byte, layout), totals)
-        return int(_read(totals)["wrong"]) * layout.itemsize // _owner(array).layout(array).itemsize
+        return int(_read(totals)["wrong"]) * layout.itemsize // _layout(array).itemsize
 
     def same(self, first: Array, second: Array) -> bool:
         totals = _new_totals()
@@ -187,8 +187,8 @@ class CudaArrays:
 
     def _copy(self, array: Array, dtype: DType) -> Array:
         """In the original's order of axes, so that a column-major matrix stays one."""
-        order = memory_order(_owner(array).layout(array))
-        copy = _owner(array).empty(tuple(array.shape[axis] for axis in order), dtype)
+        order = memory_order(layout := _layout(array))
+        copy = _owner(array).empty(tuple(layout.shape[axis] for axis in order), dtype)
         if order != sorted(order):
             back = tuple(order.index(axis) for axis in range(len(order)))
             copy = copy.transpose(back) if isinstance(copy, cupy.ndarray) else copy.permute(back)
@@ -196,26 +196,29 @@ class CudaArrays:
         return copy.requires_grad_() if getattr(array, "requires_grad", False) and dtype.floating else copy
 
     def _each(self, kernel: str, layouts: list[Layout], *args: object) -> None:
-        """A kernel over the elements of arrays of one shape."""
+        """A kernel over the elements of arrays of one shape. `args` have the types of its parameters."""
         count, order = layouts[0].size, memory_order(layouts[0])
         if count:
-            blocks = min(self._max_blocks, -(-count // _THREADS))
+            blocks = min(self._max_blocks, -(-count // (_THREADS * _EACH_THREAD)))
             views = [view_of(layout, order) for layout in layouts]
-            self._kernels[f"dualmode_{kernel}"]((blocks,), (_THREADS,), (*views, np.int64(count), *args))
+            self._kernels[f"dualmode_{kernel}"].unchecked((blocks,), (_THREADS,), (*views, np.int64(count), *args))
 
 
 def _owner(array: Array) -> Library:
-    owner = library_of(array)
-    assert owner
-    return owner
+    """Of what is known to be an array."""
+    return LIBRARIES["cupy" if isinstance(array, cupy.ndarray) else "torch"]
+
+
+def _layout(array: Array) -> Layout:
+    return _owner(array).layout(array)
 
 
 def _scalars(array: Array) -> Layout:
-    return scalars(_owner(array).layout(array))
+    return scalars(_layout(array))
 
 
 def _known_type(array: Array) -> DType:
-    if (dtype := _owner(array).layout(array).dtype) is None:
+    if (dtype := _layout(array).dtype) is None:
         raise UsageError(f"dualmode cannot compute with arrays of {array.dtype}. Give the case a digest= for them.")
     return dtype
 
@@ -223,6 +226,8 @@ def _known_type(array: Array) -> DType:
 def _pair(result: Array, reference: Array) -> tuple[Layout, Layout]:
     _known_type(result)
     got, want = _scalars(result), _scalars(reference)
+    if got.shape == want.shape:
+        return got, want
     if [n for n in got.shape if n != 1] != [n for n in want.shape if n != 1]:
         raise UsageError("One of the result and the reference is complex, and the other is not.")
     return got, _with_shape(want, got.shape)

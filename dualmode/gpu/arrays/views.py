@@ -1,5 +1,6 @@
 """Layouts as the `View` structure of arrays.cu."""
 
+import struct
 from dataclasses import replace
 from typing import Any
 
@@ -10,17 +11,9 @@ from dualmode.errors import UsageError
 from dualmode.gpu.layout import Layout
 
 _MAX_AXES = 12
-_VIEW = np.dtype(
-    [
-        ("data", "u8"),
-        ("shape", "i8", _MAX_AXES),
-        ("strides", "i8", _MAX_AXES),
-        ("ndim", "i4"),
-        ("type", "i4"),
-        ("itemsize", "i4"),
-        ("unused", "i4"),
-    ]
-)
+_VIEW = struct.Struct(f"Q{2 * _MAX_AXES}q4i")
+_OPAQUE = np.dtype((np.void, _VIEW.size))
+_TYPE_NUMBERS = {dtype.name: number for number, dtype in enumerate(DTYPES)}
 _REAL_PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
@@ -55,5 +48,6 @@ def view_of(layout: Layout, order: list[int]) -> Any:
         raise UsageError(f"An array has {len(axes)} strided axes; dualmode handles {_MAX_AXES}.")
     shape, strides = zip(*axes, *[(1, 0)] * (_MAX_AXES - len(axes)), strict=True)
     assert layout.dtype
-    fields = (layout.address, shape, strides, max(1, len(axes)), DTYPES.index(layout.dtype), layout.itemsize, 0)
-    return np.array([fields], _VIEW)
+    kind = _TYPE_NUMBERS[layout.dtype.name]
+    packed = _VIEW.pack(layout.address, *shape, *strides, max(1, len(axes)), kind, layout.itemsize, 0)
+    return np.frombuffer(bytearray(packed), _OPAQUE)

@@ -35,6 +35,11 @@ class CudaKernel:
         if 0 not in grid:
             loaded.function(grid, block, tuple(loaded.arguments(args)), shared_mem, stream)
 
+    @property
+    def unchecked(self) -> Callable[..., None]:
+        """CuPy's own function, which launches sooner. Its arguments must have the parameters' types already."""
+        return cast(Callable[..., None], self._load().function)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return CudaKernel, (self._file, self.name)
 
