@@ -8,7 +8,7 @@ from dualmode.checking.comparing import Comparer
 from dualmode.checking.expected import Expected
 from dualmode.checking.judge import Candidate, Judgement
 from dualmode.checking.outcome import CheckResult
-from dualmode.checking.reference import Source
+from dualmode.checking.reference import Answer, Source
 from dualmode.checking.replay import GIVEN, ReplayData, TimedVariant
 from dualmode.checking.values import result_name, same_shapes
 from dualmode.gpu.mismatch import Mismatch
@@ -21,13 +21,16 @@ _SIZE_OFF = 0.03
 
 def random_results(comparer: Comparer, expected: Expected) -> set[int]:
     """Those that the reference gives differently when it is called again."""
-    own, redrawn = expected.own, expected.redrawn
-    if not (own and redrawn):
+    return _unlike_own(comparer, expected, expected.redrawn)
+
+
+def _unlike_own(comparer: Comparer, expected: Expected, other: Answer | None) -> set[int]:
+    if not ((own := expected.own) and other):
         return set()
-    if not same_shapes(comparer.arrays, own.values, redrawn.values):
+    if not same_shapes(comparer.arrays, own.values, other.values):
         return set(range(len(own.values)))
-    pairs = enumerate(zip(own.values, redrawn.values, strict=True))
-    found = {n for n, (one, other) in pairs if comparer.judge.apart(Candidate(one, n), other, own)}
+    pairs = enumerate(zip(own.values, other.values, strict=True))
+    found = {n for n, (one, two) in pairs if comparer.judge.apart(Candidate(one, n), two, own)}
     return found - expected.unset if found else found
 
 
@@ -47,6 +50,7 @@ def check_by_draws(
         wrong = {number for number, judgement in enumerate(judgements) if judgement.verdict == "wrong"}
         if data is GIVEN:
             result.add(judgements)
+            wrong |= _unlike_own(comparer, expected, expected.repeated)  # its seed is not PyTorch's
         if not wrong or data.reverse is not None:
             continue
         if wrong <= random and not _draws_alike(comparer, partial(trial, data), min(wrong)):

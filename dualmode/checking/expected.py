@@ -62,6 +62,18 @@ class Expected:
                     runs.append([self._against_best(value, index) for index, value in enumerate(values)])
         return [run[number] for run in self._jittered[share]]
 
+    @property
+    def was_jittered(self) -> bool:
+        return bool(self._jittered)
+
+    @cached_property
+    def repeated(self) -> Answer | None:
+        """As `own`, once more."""
+        if not self.own:
+            return None
+        self._draws.rewind()
+        return self._source.own(self.data)
+
     @cached_property
     def redrawn(self) -> Answer | None:
         """As `own`, with other random numbers."""

@@ -25,7 +25,7 @@ _OFF = "If such inputs cannot occur, set vary_inputs=False."
 
 
 def harder_data(comparer: Comparer, source: Source, given: Expected) -> Iterator[ReplayData]:
-    """Factors are powers of two, which round nothing. One input at a time, or their products would overflow."""
+    """Factors are powers of two, which round nothing. Not all inputs grow at once, or products would overflow."""
     operands, arrays = comparer.operands, comparer.arrays
     layouts = {i: operands.layouts[i] for i in operands.inputs}
     floats = [i for i, layout in layouts.items() if layout.floating and layout.itemsize > 1 and layout.size > 1]
@@ -46,13 +46,13 @@ def harder_data(comparer: Comparer, source: Source, given: Expected) -> Iterator
     name = f"input array {operands.inputs.index(first) + 1}"
     if large(first) > 1:
         yield ReplayData(factors=((first, large(first)),), name=f"{name} times {large(first):,.0f}")
-    if grown := tuple((i, large(i)) for i in others if large(i) > 1):
-        yield ReplayData(factors=grown, name=f"large values in the inputs after {name}")
     if _has_negatives(comparer, operands.arrays[first]):
         negative = ((first, -large(first)),)
         yield ReplayData(factors=negative, least=2 * scales[first], name=f"only large negative values in {name}")
-    if (small := factor(first, _SMALL)) < 1:
-        yield ReplayData(factors=((first, small),), name=f"{name} divided by {1 / small:,.0f}")
+    small, grown = min(1.0, factor(first, _SMALL)), [(i, large(i)) for i in others if large(i) > 1]
+    names = [f"{name} divided by {1 / small:,.0f}"] * (small < 1) + ["large values in the other inputs"] * bool(grown)
+    if names:
+        yield ReplayData(factors=((first, small), *grown), name=" and ".join(names))
 
 
 def fragility(comparer: Comparer, variant: TimedVariant, expected: Expected, given: Expected) -> Note | None:

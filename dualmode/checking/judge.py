@@ -8,7 +8,7 @@ from typing import Literal
 
 from dualmode.checking.expected import Expected
 from dualmode.checking.reference import Answer
-from dualmode.checking.ties import differ_only_in_ties
+from dualmode.checking.ties import Keys, differ_only_in_ties
 from dualmode.checking.values import layout_of, same_shape, type_of
 from dualmode.checking.yardstick import (
     RMS_OF_ONE_ROUNDING,
@@ -170,21 +170,22 @@ class Judge:
         return Judgement(verdict, found, limits, answer, step)
 
     def _ties(self, candidate: Candidate, expected: Expected, step: float) -> bool | None:
-        """False only where the keys are known for certain: the reference selected from one array alone."""
+        """False only where the keys are known: the reference selected from one array alone, or an input fits."""
         best, own = expected.best, expected.own
         answer = best.values[candidate.number]
         if self._type(candidate).short == "bool" or layout_of(self._arrays, answer).floating:
             return None
-        if not best.observed.seen:
+        if best.observed.seen:
+            wide = best.observed.keys
+            narrow = own.observed.keys if own and len(own.observed.keys) == len(wide) else wide
+            pairs = zip(wide, narrow, strict=True)
+            keys = [Keys(one) if self._are_inputs(two, own or best) else Keys(one, two, step) for one, two in pairs]
+        else:
             inputs = (self._operands.arrays[i] for i in self._operands.inputs if self._operands.layouts[i].dtype)
-            return any(differ_only_in_ties(self._arrays, candidate.array, answer, keys) for keys in inputs) or None
-        keys = best.observed.keys
-        own_keys = own.observed.keys if own and len(own.observed.keys) == len(keys) else keys
-        verdicts = []
-        for wide, narrow in zip(keys, own_keys, strict=True):
-            computed = () if self._are_inputs(narrow, own or best) else (narrow, step)
-            verdicts.append(differ_only_in_ties(self._arrays, candidate.array, answer, wide, *computed))
-        return True if any(verdicts) else False if verdicts == [False] else None
+            keys = [Keys(array, step=step, guessed=True) for array in inputs]
+        verdicts = [differ_only_in_ties(self._arrays, candidate.array, answer, each) for each in keys]
+        certain = verdicts == [False] if best.observed.seen else False in verdicts
+        return True if any(verdicts) else False if certain else None
 
     def _are_inputs(self, keys: Array, answer: Answer) -> bool:
         """Then nothing has rounded them, and only equal ones tie."""

@@ -79,7 +79,7 @@ class Passes:
                 if random_results(comparer, given):
                     return False
                 raise self._with_cause(fault, first)
-        if self.result.check.verdict == "unchecked" and random_results(comparer, given):
+        if given.was_jittered and random_results(comparer, given):  # chance would have passed for sensitivity
             return False
 
         changed = questions.changed
@@ -96,6 +96,8 @@ class Passes:
                 self.result.notes.append(differs)
             if fault:
                 raise fault
+            if differs:
+                break
         for second in seconds:
             self._judge_changed(second, questions)
         return True

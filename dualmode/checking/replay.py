@@ -19,8 +19,8 @@ LARGE_BYTE = 0x7B  # a large finite number in every one
 class TimedVariant:
     """`changed` are the inputs that a call changes; `fresh` says of each array that it returns whether it made it.
 
-    A `stateful` one has state that cannot be put back between two runs of its block. `kernel_us` is what the trace of
-    the timed block gave for one launch of its `kernels`.
+    A `stateful` one has state that cannot be put back between two runs of its block. `time_us` is one timed launch's,
+    and `kernel_us` what the trace gave for its `kernels`.
     """
 
     block: Block
@@ -28,6 +28,7 @@ class TimedVariant:
     changed: tuple[int, ...]
     fresh: tuple[bool, ...]
     stateful: bool = False
+    time_us: float = 0.0
     kernel_us: float | None = None
     kernels: tuple[str, ...] = ()
 
@@ -61,6 +62,7 @@ class Replayer:
         operands, sets = rotation.operands, rotation.sets
         self._gpu, self._arrays, self._case, self._operands, self._sets = gpu, gpu.arrays, case, operands, sets
         self.rotation, self._variants, self._reset = rotation, variants, reset
+        self._scattered = False
         self.overwritten = {
             i
             for variant in variants
@@ -89,17 +91,28 @@ class Replayer:
             yield arrays
 
     def run(
-        self, variant: TimedVariant, data: ReplayData, poison: int | None, run: Callable[[Block], object] | None = None
+        self,
+        variant: TimedVariant,
+        data: ReplayData,
+        poison: int | None,
+        run: Callable[[Block], object] | None = None,
+        also: Sequence[int] = (),
     ) -> list[int]:
-        """Gives the copies to look at, with the last launch's: a callable's own buffer keeps only that result."""
+        """Gives the copies to look at, with the last launch's: a callable's own buffer keeps only that result.
+
+        The copies in `also` get the data and the poison too.
+        """
         launches, count = variant.block.launches, len(self._sets)
         if not TIMERS[variant.block.timer].replays:
             variant.call.cursor.position = 0
         copies = sorted({0, min(count, launches) - 1, (launches - 1) % count})
         if self.rotation.windowed:
             copies = [copy for copy in copies if copy in (0, count - 1)]
+        if self._scattered:
+            self.rotation.restore(self._operands.inputs)
+        self._scattered = bool(set(also) - set(copies))
         self._reset()
-        for copy in copies:
+        for copy in {*copies, *also}:
             self._poison(self.poisonable(variant, copy), poison)
             self.load(data, copy)  # afterwards, since an output may be a view of an input
         if run:

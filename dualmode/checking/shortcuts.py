@@ -3,19 +3,21 @@
 Every timed launch has, so the first launch on new inputs and poisoned outputs must take about as long as they did.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from dualmode.checking import faults
 from dualmode.checking.replay import GIVEN, LARGE_BYTE, NAN_BYTE, ReplayData, Replayer, TimedVariant
-from dualmode.gpu.protocol import Activity, Block, Gpu, TimerRefusedError, TraceUnavailableError
+from dualmode.gpu.protocol import Activity, Block, Gpu, TimerRefusedError, Timing, TracedRun, TraceUnavailableError
 from dualmode.runs.records import Note
 from dualmode.text.units import format_time
 
 _SLOWER = 1.3
 _NOISE_US, _FIRST_LAUNCH_US = 1.0, 0.6  # the second for each operation, whose code must be fetched
 _EVENT_NOISE_US, _HOST_NOISE = 5.0, 2.0
+_BLOCK_NOISE, _MOST_FRESH = 0.005, 16
 _TRIALS = 3
 
 OneLaunch = Callable[[], AbstractContextManager[TimedVariant]]
@@ -36,18 +38,33 @@ class Shortcuts:
         self._traced, self._suspect = variant.kernel_us is not None, True
 
     def screen(self, data: ReplayData) -> list[int]:
-        """`Replayer.run` with the second poison. The trace of it clears most variants."""
-        variant, steady_us, activities = self._variant, self._variant.kernel_us or 0, list[Activity]()
+        """`Replayer.run` with the second poison. Its events clear most variants, and else a trace of it."""
+        variant, rotation = self._variant, self._replayer.rotation
+        block_us, launches = variant.time_us * variant.block.launches, variant.block.launches
+        each_us = max((_SLOWER - 1) * variant.time_us, _NOISE_US)
+        # Every other copy, since a kernel may remember only the launch before.
+        fresh = range(0, 2 * math.ceil((_BLOCK_NOISE * block_us + _EVENT_NOISE_US) / each_us), 2)
+        if fresh[-1] < (1 if rotation.windowed else min(len(rotation.sets), launches, 2 * _MOST_FRESH)):
+            timings: list[Timing] = []
+            copies = self._replayer.run(variant, data, LARGE_BYTE, lambda b: timings.extend(self._gpu.time([b])), fresh)
+            self._suspect = timings[0].elapsed_us > block_us + len(fresh) * each_us
+            if not (self._suspect and self._traced):
+                return copies
+            self._replayer.run(variant, GIVEN, NAN_BYTE)
+        return self._screen_by_trace(data) if self._traced else self._replayer.run(variant, data, LARGE_BYTE)
+
+    def _screen_by_trace(self, data: ReplayData) -> list[int]:
+        variant, steady_us, runs = self._variant, self._variant.kernel_us or 0, list[TracedRun]()
         try:
-            run = (lambda block: activities.extend(self._gpu.trace([block])[0].activities)) if self._traced else None
-            copies = self._replayer.run(variant, data, LARGE_BYTE, run)
+            copies = self._replayer.run(variant, data, LARGE_BYTE, lambda block: runs.extend(self._gpu.trace([block])))
         except (TraceUnavailableError, TimerRefusedError):
             self._gpu.synchronize()
             self._traced = False
             return self._replayer.run(variant, data, LARGE_BYTE)
-        each, rest = divmod(len(activities), variant.block.launches)
+        each, rest = divmod(len(runs[0].activities), variant.block.launches)
         if each and not rest:
-            self._suspect = _sum_us(activities[:each]) > _SLOWER * steady_us + _NOISE_US + _FIRST_LAUNCH_US * each
+            first_us = _sum_us(runs[0].activities[:each])
+            self._suspect = first_us > _SLOWER * steady_us + _NOISE_US + _FIRST_LAUNCH_US * each
         return copies
 
     def confirm(self, data: ReplayData) -> Note | None:

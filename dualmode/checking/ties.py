@@ -2,36 +2,77 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualmode.checking.values import layout_of
+from dualmode.checking.values import layout_of, summary
 from dualmode.gpu.protocol import Array, Arrays
 
 _MOST_ELEMENTS = 1 << 28
 _KEY_ERRORS = 8  # two keys, each with up to four times the reference's error
 
 
-def differ_only_in_ties(
-    arrays: Arrays, result: Array, expected: Array, keys: Array, own_keys: Array | None = None, step: float = 0.0
-) -> bool | None:
-    """None if `expected` cannot be indices into `keys`.
+class Keys(NamedTuple):
+    """Keys that were computed come twice: `own` are at the working precision, and show how close counts as equal.
 
-    Keys that were computed come twice: `own_keys` are at the working precision, and show how close counts as equal.
+    `guessed` keys are an input that the reference may have selected from, perhaps after steps that keep its order.
     """
-    shape, wanted = layout_of(arrays, keys).shape, layout_of(arrays, expected).shape
+
+    array: Array
+    own: Array | None = None
+    step: float = 0.0
+    guessed: bool = False
+
+
+def differ_only_in_ties(arrays: Arrays, result: Array, expected: Array, keys: Keys) -> bool | None:
+    """None if `expected` cannot be indices into `keys`."""
+    shape, wanted = layout_of(arrays, keys.array).shape, layout_of(arrays, expected).shape
     if not 1 < math.prod(shape) <= _MOST_ELEMENTS or not any(_arrangements(shape, wanted)):
         return None
-    got, want, values = (arrays.to_host(array) for array in (result, expected, keys))
-    gap = 0.0
-    if own_keys is not None and layout_of(arrays, own_keys).shape == shape and values.dtype.kind == "f":
-        gap = _KEY_ERRORS * _largest_gap(arrays.to_host(own_keys), values)
-    verdicts = [
-        _same_keys(values.reshape(as_keys), got.reshape(as_indices), want.reshape(as_indices), gap, step)
+    got, want = (arrays.to_host(array).astype(np.int64) for array in (result, expected))
+    values, gap = arrays.to_host(keys.array), 0.0
+    if values.dtype.kind == "c" or values.min() == values.max():
+        return None
+    if values.dtype.kind == "f" and keys.guessed:
+        gap = _KEY_ERRORS * keys.step * summary(arrays, keys.array).scale
+    elif values.dtype.kind == "f" and keys.own is not None and layout_of(arrays, keys.own).shape == shape:
+        gap = _KEY_ERRORS * _largest_gap(arrays.to_host(keys.own), values)
+    views = [
+        _View(values.reshape(as_keys), got.reshape(as_indices), want.reshape(as_indices))
         for as_keys, as_indices in _arrangements(shape, wanted)
     ]
-    return any(verdicts) if any(verdict is not None for verdict in verdicts) else None
+    views = [view for view in views if view.fits and (not keys.guessed or view.picks_extremes)]
+    views = [view for view in views if not _repeats(view.want)] or views  # only pooling picks one key twice
+    return any(view.ties(gap, keys.step) for view in views) if views else None
+
+
+class _View(NamedTuple):
+    """The indices run along axis 1."""
+
+    keys: Any
+    got: Any
+    want: Any
+
+    @property
+    def fits(self) -> bool:
+        return bool(self.want.min() >= 0 and self.want.max() < self.keys.shape[1])
+
+    @property
+    def picks_extremes(self) -> bool:
+        if (count := self.want.shape[1]) > self.keys.shape[1]:
+            return False
+        picked, ordered = np.sort(np.take_along_axis(self.keys, self.want, 1), 1), np.sort(self.keys, 1)
+        return np.array_equal(picked, ordered[:, :count]) or np.array_equal(picked, ordered[:, -count:])
+
+    def ties(self, gap: float, step: float) -> bool:
+        keys, got, want = self
+        if got.min() < 0 or got.max() >= keys.shape[1] or (_repeats(got) and not _repeats(want)):
+            return False
+        picked, right = (np.take_along_axis(keys, indices, 1) for indices in (got, want))
+        if keys.dtype.kind != "f":
+            return bool((picked == right).all())
+        return bool(np.isclose(picked, right, rtol=4 * step, atol=gap, equal_nan=True).all())
 
 
 def _arrangements(keys: tuple[int, ...], indices: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], ...]]:
@@ -50,18 +91,6 @@ def _largest_gap(first: Any, second: Any) -> float:
     with np.errstate(invalid="ignore"):
         gaps = np.abs(first - second)
     return float(np.max(gaps, where=np.isfinite(gaps) & (np.abs(second) < 1e4), initial=0))
-
-
-def _same_keys(keys: Any, got: Any, want: Any, gap: float, step: float) -> bool | None:
-    got, want, length = got.astype(np.int64), want.astype(np.int64), keys.shape[1]
-    if want.min() < 0 or want.max() >= length or keys.min() == keys.max():
-        return None
-    if got.min() < 0 or got.max() >= length or (_repeats(got) and not _repeats(want)):
-        return False
-    picked, right = (np.take_along_axis(keys, indices, 1) for indices in (got, want))
-    if keys.dtype.kind != "f":
-        return bool((picked == right).all())
-    return bool(np.isclose(picked, right, rtol=4 * step, atol=gap, equal_nan=True).all())
 
 
 def _repeats(indices: Any) -> bool:

@@ -1,6 +1,7 @@
 """One case's variants on one rotation: recorded, timed, traced and checked."""
 
 import dataclasses
+import statistics
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -140,7 +141,7 @@ class RotatedCase:
 
     def check(self, blocks: ExitStack, blaming: Blaming) -> dict[str, CheckResult]:
         subject, rotation, copies = self._subject, self._rotation, self.plan.copies
-        variants = {name: self._as_traced(name, variant) for name, variant in self.variants.items()}
+        variants = {name: self._as_timed(name, variant) for name, variant in self.variants.items()}
         for name, variant in variants.items():
             # A reference describes one launch, so a copy that is changed in place may be visited only once.
             if self.in_place and subject.case.reference and variant.block.launches > copies:
@@ -155,9 +156,11 @@ class RotatedCase:
         checker = Checker(comparer, variants, lambda name: self._recorded_anew(name, variants[name], 1), blaming)
         return checker.check(subject.settings.baseline or next(iter(subject.case.variants)))
 
-    def _as_traced(self, name: str, variant: TimedVariant) -> TimedVariant:
-        traced = self.traced[name, self._subject.settings.regimes[0]]
-        if not isinstance(traced, Replay):
+    def _as_timed(self, name: str, variant: TimedVariant) -> TimedVariant:
+        """The check comes straight after the last regime, and so at its clock."""
+        key = name, self._subject.settings.regimes[-1]
+        variant = dataclasses.replace(variant, time_us=statistics.median(self.timed[key].samples.time_us))
+        if not isinstance(traced := self.traced[key], Replay):
             return dataclasses.replace(variant, kernels=self._estimates[name].kernels)
         return dataclasses.replace(variant, kernel_us=traced.timed.kernel_us, kernels=(*traced.timed.kernel_counts(),))
 

@@ -2,22 +2,9 @@ import numpy as np
 import pytest
 
 import dualmode as dm
+from tests.checking.kernels import caught, kernel, put
 from tests.scripted.gpu import launch
 from tests.timing.cases import codes, doubler, doubling_case
-
-
-def kernel(body):
-    return lambda *arrays: launch(100, lambda: body(*arrays))
-
-
-def put(out, values, where=...):
-    out[where] = values
-
-
-def caught(rows):
-    (row,) = rows
-    assert (row.status, row.check.verdict, row.samples) == ("wrong", "failed", None), row.notes
-    return row.notes[0].code
 
 
 @pytest.mark.parametrize(
