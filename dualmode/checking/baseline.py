@@ -3,11 +3,13 @@
 from dualmode.checking.chance import random_results
 from dualmode.checking.comparing import Comparer
 from dualmode.checking.expected import Expected
+from dualmode.checking.judge import Candidate
 from dualmode.checking.replay import GIVEN, TimedVariant
 from dualmode.checking.values import layout_of, result_name, same_shape
 from dualmode.checking.wrong_values import wrong_values
 from dualmode.gpu.protocol import Draws
 from dualmode.runs.records import Note
+from dualmode.workloads.failure import raise_if_lasting
 
 _ADVICE = "The speed-up holds only if both compute the same. A reference= tells which is right."
 
@@ -35,6 +37,25 @@ def against_baseline(
         if candidate.number in random_results(comparer, expected):
             evidence = f"it cannot be held against the baseline {baseline}, which draws other random numbers."
             return Note("random", evidence, level="info")
-        evidence = wrong_values(comparer.arrays, name, candidate, judgement).note.evidence
+        evidence = wrong_values(comparer.arrays, name, judgement).note.evidence
         return Note("differs-from-baseline", evidence, _ADVICE)
+    return None
+
+
+def stale_beside_baseline(
+    comparer: Comparer, variant: TimedVariant, baseline: str, given: Expected, changed: Expected
+) -> Note | None:
+    """Only a result that stays exactly as it was counts, since the inputs may depend on each other."""
+    try:
+        first = comparer.call_once(variant, GIVEN)
+        if not first or comparer.call_once(variant, changed.data, first) is not first:
+            return None
+    except Exception as error:
+        raise_if_lasting(comparer.gpu, error)
+        return None
+    pairs = zip(given.own.values, changed.own.values, strict=False) if given.own and changed.own else ()
+    for candidate, (one, two) in zip(first, pairs, strict=False):
+        if same_shape(comparer.arrays, one, two) and comparer.judge.apart(Candidate(one, candidate.number), two):
+            evidence = f"with {changed.data}, the result of the baseline {baseline} changes, and this one's does not."
+            return Note("differs-from-baseline", evidence, "It must compute from the arrays it is passed.")
     return None

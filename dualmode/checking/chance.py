@@ -31,7 +31,7 @@ def _unlike_own(comparer: Comparer, expected: Expected, other: Answer | None) ->
         return set(range(len(own.values)))
     pairs = enumerate(zip(own.values, other.values, strict=True))
     found = {n for n, (one, two) in pairs if comparer.judge.apart(Candidate(one, n), two, own)}
-    return found - expected.unset if found else found
+    return found - expected.unset.keys() if found else found
 
 
 def check_by_draws(

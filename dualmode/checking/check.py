@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
-from dualmode.checking.baseline import against_baseline
+from dualmode.checking.baseline import against_baseline, stale_beside_baseline
 from dualmode.checking.comparing import Comparer
 from dualmode.checking.edges import Edges
 from dualmode.checking.expected import Expected
@@ -14,7 +14,7 @@ from dualmode.checking.outcome import CheckResult
 from dualmode.checking.passes import Passes
 from dualmode.checking.questions import Questions
 from dualmode.checking.reference import Baseline
-from dualmode.checking.replay import GIVEN, TimedVariant
+from dualmode.checking.replay import GIVEN, ReplayData, TimedVariant
 from dualmode.checking.shortcuts import Shortcuts
 from dualmode.runs.records import Note
 from dualmode.workloads.failure import is_out_of_memory
@@ -52,7 +52,7 @@ class Checker:
         if questions.source and comparer.case.vary_inputs:
             self._try_harder_inputs(questions)
         elif not questions.source and baseline in self._pending:
-            self._hold_against(baseline)
+            self._hold_against(baseline, questions.changed_data)
         for result in self._results.values():
             result.notes += questions.notes if result.check.verdict != "failed" else []
         return self._results
@@ -68,24 +68,24 @@ class Checker:
         for expected in map(questions.ask, sets):
             for name in [name for name in names if name in self._pending]:
                 with self._checking(name):
-                    if note := fragility(self._comparer, self._pending[name].variant, expected, questions.given):
-                        self._results[name].notes.append(questions.redundant or note)
+                    variant = self._pending[name].variant
+                    if note := fragility(self._comparer, variant, expected, questions.given):
+                        self._results[name].notes.append(questions.dependence(variant) or note)
                         del self._pending[name]
 
-    def _hold_against(self, baseline: str) -> None:
+    def _hold_against(self, baseline: str, data: ReplayData) -> None:
         comparer, base = self._comparer, self._pending.pop(baseline)
         if base.variant.stateful or any(note.code == "unrepeatable" for note in base.result.notes):
             return
-        source, draws = (
-            Baseline(comparer.arrays, comparer.operands, comparer.replayer, base.variant),
-            comparer.arrays.draws(),
-        )
-        expected = Expected(comparer.gpu, source, GIVEN, draws)
+        source = Baseline(comparer.arrays, comparer.operands, comparer.replayer, base.variant)
+        draws = comparer.arrays.draws()
+        given, changed = (Expected(comparer.gpu, source, each, draws) for each in (GIVEN, data))
         for name, passes in list(self._pending.items()):
             with self._checking(name):
-                unset = base.unset | passes.unset
-                if note := against_baseline(comparer, passes.variant, baseline, expected, draws, unset):
-                    passes.result.notes.append(note)
+                note = against_baseline(comparer, passes.variant, baseline, given, draws, base.unset | passes.unset)
+                if not (note or data is GIVEN):
+                    note = stale_beside_baseline(comparer, passes.variant, baseline, given, changed)
+                passes.result.notes += [note] if note else []
 
     @contextmanager
     def _checking(self, name: str) -> Iterator[None]:

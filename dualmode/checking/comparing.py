@@ -45,8 +45,9 @@ class Comparer:
             found += [] if any(snapshot is other for other in found) else [snapshot]
         return found
 
-    def call_once(self, variant: TimedVariant, data: ReplayData) -> Snapshot:
-        return self._snapshot(self.replayer.call_once(variant, data), 0, [])
+    def call_once(self, variant: TimedVariant, data: ReplayData, known: Snapshot | None = None) -> Snapshot:
+        """It is `known` itself if it has the same bits."""
+        return self._snapshot(self.replayer.call_once(variant, data), 0, [known] if known else [])
 
     def judgements(
         self, snapshot: Snapshot, expected: Expected, quick: bool = False, gross: bool = False
@@ -70,7 +71,7 @@ class Comparer:
         for candidate, judgement in zip(snapshot, judgements, strict=True):
             if judgement.verdict == "wrong" and (only is None or candidate.number in only):
                 name = lead + result_name(candidate.number, len(snapshot))
-                return wrong_values(self.arrays, name, candidate, judgement)
+                return wrong_values(self.arrays, name, judgement)
         return None
 
     def _snapshot(self, raw: list[Array], copy: int, known: Sequence[Snapshot]) -> Snapshot:

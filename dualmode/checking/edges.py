@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dualmode.checking import faults
 from dualmode.checking.replay import GIVEN, Replayer, TimedVariant
 from dualmode.gpu.protocol import Array, Gpu, Guard, GuardedArray
-from dualmode.workloads.buffers.rotating_call import Rotation
 
 # Small negative numbers in every floating type, so that a harmless read past an end stays harmless. Neighbouring
 # arrays get different ones, or a copy that runs past two ends would leave no mark.
@@ -20,7 +19,7 @@ class Edges:
 
     def __init__(self, gpu: Gpu, replayer: Replayer) -> None:
         self._gpu, self._replayer = gpu, replayer
-        self._margins = list(_margins(replayer.rotation))
+        self._margins = list(_margins(replayer))
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -62,18 +61,16 @@ def _guards(arrays: Sequence[GuardedArray]) -> list[Guard]:
     return [guard for array in arrays for guard in (array.before, array.after)]
 
 
-def _margins(rotation: Rotation) -> Iterator[GuardedArray]:
-    """Integers that are read may be indices, so zeros lie round them."""
-    operands = rotation.operands
+def _margins(replayer: Replayer) -> Iterator[GuardedArray]:
+    """Integers that are only read may be indices, so zeros lie round them."""
+    rotation, operands = replayer.rotation, replayer.rotation.operands
     layouts = [*operands.layouts, *(array.layout for array in rotation.held)]
     for number, (members, *spans) in enumerate(rotation.margins):
         last = max(members, key=lambda member: layouts[member].span[1])
-        if last in operands.inputs:
-            name = f"input array {operands.inputs.index(last) + 1}"
-        elif last in operands.outputs:
-            name = f"output array {operands.outputs.index(last) + 1}"
+        if last < len(operands.layouts):
+            name = operands.name_of(last)
         else:
             places = rotation.held[last - len(operands.layouts)].places
             name = str(places[0]) if places else "an array that it holds"
-        painted = layouts[last].floating or last in operands.outputs
+        painted = layouts[last].floating or last in operands.results or last in replayer.overwritten
         yield GuardedArray(name, *(Guard(span, _PAINTS[number % len(_PAINTS)] * painted) for span in spans))

@@ -1,23 +1,37 @@
 """The answers for one set of inputs, each worked out when first asked for."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 
 from dualmode.checking.reference import Answer, Jitter, Source
 from dualmode.checking.replay import ReplayData
 from dualmode.checking.values import layout_of, same_shapes, summary, type_of
 from dualmode.gpu.mismatch import Mismatch
 from dualmode.gpu.protocol import Array, Draws, Gpu
-from dualmode.workloads.failure import is_out_of_memory
+from dualmode.workloads.failure import raise_if_lasting
 
 _FEW_ELEMENTS = 4096
 _JITTERED_RUNS, _JITTERED_RUNS_FOR_FEW = 2, 8
 
 
 class Expected:
-    """Every run starts from the same `draws`. With `narrow`, none is widened: other types draw other numbers."""
+    """Every run starts from the same `draws`. With `narrow`, none is widened: other types draw other numbers.
 
-    def __init__(self, gpu: Gpu, source: Source, data: ReplayData, draws: Draws, narrow: bool = False) -> None:
+    `first` is the same source on the given inputs.
+    """
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        source: Source,
+        data: ReplayData,
+        draws: Draws,
+        narrow: bool = False,
+        first: "Expected | None" = None,
+    ) -> None:
         self._gpu, self._arrays, self._source, self._draws, self._narrow = gpu, gpu.arrays, source, draws, narrow
+        self._first = first
         self.data = data
         self._jittered: dict[float, list[list[Mismatch]]] = {}
         self._own_errors: dict[int, Mismatch] = {}
@@ -29,8 +43,7 @@ class Expected:
         try:
             return self._source.own(self.data)
         except Exception as error:
-            if self._gpu.fault() or is_out_of_memory(error):
-                raise
+            raise_if_lasting(self._gpu, error)
             return None
 
     @cached_property
@@ -62,6 +75,12 @@ class Expected:
                     runs.append([self._against_best(value, index) for index, value in enumerate(values)])
         return [run[number] for run in self._jittered[share]]
 
+    def other_answers(self, jitters: Iterable[Jitter]) -> Iterator[list[Array]]:
+        """The one at the working precision, and then one for each jitter. None is kept."""
+        for values in chain([self.own.values if self.own else None], map(self._run_jittered, jitters)):
+            if values and same_shapes(self._arrays, values, self.best.values):
+                yield values
+
     @property
     def was_jittered(self) -> bool:
         return bool(self._jittered)
@@ -84,18 +103,20 @@ class Expected:
         return self._source.own(self.data)
 
     @cached_property
-    def unset(self) -> set[int]:
-        """The results that the reference allocates and leaves unwritten, in whole or in part."""
+    def unset(self) -> dict[int, bool]:
+        """The results that the reference allocates and leaves unwritten, and for each whether it does so wholly."""
+        if self._first:  # by now, the allocator may hand out memory that still has the marks
+            return self._first.unset
         if not (self.own and self.own.observed.seen):
-            return set()
+            return {}
         self._draws.rewind()
         pairs = zip(self._source.own(self.data, unset_marked=True).values, self.own.values, strict=False)
-        return {number for number, pair in enumerate(pairs) if self._has_more_marks(*pair)}
+        return {number: share == 1 for number, pair in enumerate(pairs) if (share := self._marked_share(*pair))}
 
-    def _has_more_marks(self, marked: Array, plain: Array) -> bool:
+    def _marked_share(self, marked: Array, plain: Array) -> float:
         layout, found = layout_of(self._arrays, marked), summary(self._arrays, marked)
         if layout.floating:
-            return found.nans > summary(self._arrays, plain).nans
+            return found.nans / found.elements if found.nans > summary(self._arrays, plain).nans else 0
         largest = [float(2**bits - 1) for bits in (8 * layout.itemsize - 1, 8 * layout.itemsize)]
         return found.largest in largest and found.scale > 0.999 * found.largest and not self._arrays.same(marked, plain)
 
@@ -104,9 +125,8 @@ class Expected:
         self._draws.rewind()
         try:
             answer = self._source.wide(self.data, jitter) if self.wide else self._source.own(self.data, jitter)
-        except Exception:
-            if self._gpu.fault():
-                raise
+        except Exception as error:
+            raise_if_lasting(self._gpu, error)
             return None
         return answer.values if answer else None
 

@@ -29,10 +29,10 @@ def no_gpu_work(evidence: str) -> WrongResultError:
     return WrongResultError("no-gpu-work", f"the callable gives the GPU nothing to do: {evidence}.", advice)
 
 
-def input_overwritten(position: int) -> WrongResultError:
+def input_overwritten(name: str) -> WrongResultError:
     return WrongResultError(
         "input-overwritten",
-        f"the launch changed input array {position + 1}, so later launches would get other data.",
+        f"the launch changed {name}, so later launches would get other data.",
         "If that is meant, list the array in updates=. If not, look for a write out of bounds.",
     )
 

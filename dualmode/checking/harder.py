@@ -14,11 +14,12 @@ from dualmode.checking.values import layout_of, same_shapes, summary, type_of
 from dualmode.errors import MeasurementError
 from dualmode.gpu.protocol import Array, TraceUnavailableError
 from dualmode.runs.records import Note
-from dualmode.workloads.failure import is_out_of_memory
+from dualmode.workloads.failure import raise_if_lasting
 
 _LARGE, _LARGE_FP16 = 512, 64  # root mean squares: above fp8's 448, and above the 88 at which fp32's exp overflows
 _SMALL = 2.0**-11  # its square is below the usual epsilons
 _FP16_ROOM = 65504 / 4
+_HUGE = 1e30
 _MOST_INPUTS = 8
 _INDEXING = re.compile(r"take|scatter|bincount|histogram|cupy_put|__float\d+_u?int(16|32|64)")  # CuPy's kernels
 _OFF = "If such inputs cannot occur, set vary_inputs=False."
@@ -32,7 +33,7 @@ def harder_data(comparer: Comparer, source: Source, given: Expected) -> Iterator
     if not floats or comparer.case.digest or not _takes_any_range(comparer, source, given):
         return
     sizes = {i: summary(arrays, operands.arrays[i]) for i in floats[:_MOST_INPUTS]}
-    if not (scales := {i: found.scale for i, found in sizes.items() if found.scale}):
+    if not (scales := {i: found.scale for i, found in sizes.items() if 0 < found.scale < _HUGE}):
         return
 
     def factor(i: int, size: float) -> float:
@@ -43,7 +44,7 @@ def harder_data(comparer: Comparer, source: Source, given: Expected) -> Iterator
         return max(1.0, factor(i, _LARGE_FP16 if dtype and dtype.short == "fp16" else _LARGE))
 
     first, *others = scales
-    name = f"input array {operands.inputs.index(first) + 1}"
+    name = operands.name_of(first)
     if large(first) > 1:
         yield ReplayData(factors=((first, large(first)),), name=f"{name} times {large(first):,.0f}")
     if _has_negatives(comparer, operands.arrays[first]):
@@ -62,12 +63,12 @@ def fragility(comparer: Comparer, variant: TimedVariant, expected: Expected, giv
         if not same_shapes(comparer.arrays, judge.nearest(expected).values, judge.nearest(given).values):
             return None
     except Exception as error:
-        _raise_if_lasting(comparer, error, data)
+        _pass_on(comparer, error, data)
         return None
     try:
         snapshot = comparer.call_once(variant, data)
     except Exception as error:
-        _raise_if_lasting(comparer, error, data)
+        _pass_on(comparer, error, data)
         cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:160]}"
         return Note("fragile", f"with {data}, which the reference takes, it raises {cause}", _OFF)
     try:
@@ -78,18 +79,17 @@ def fragility(comparer: Comparer, variant: TimedVariant, expected: Expected, giv
     except WrongResultError:
         return None
     except Exception as error:
-        _raise_if_lasting(comparer, error, data)
+        _pass_on(comparer, error, data)
         return None
     evidence = f"it is right on the given inputs, but {fault.note.evidence}"
     advice = "Look for an overflow, a maximum that is not subtracted, or a missing clamp or epsilon."
     return Note("fragile", evidence, f"{advice} {_OFF}")
 
 
-def _raise_if_lasting(comparer: Comparer, error: Exception, data: ReplayData) -> None:
+def _pass_on(comparer: Comparer, error: Exception, data: ReplayData) -> None:
     if comparer.gpu.fault():
         raise MeasurementError(f"It happened in the check, with {data}. {_OFF}") from error
-    if is_out_of_memory(error):
-        raise error
+    raise_if_lasting(comparer.gpu, error)
 
 
 def _out_of_range(comparer: Comparer, result: Array, judgement: Judgement) -> bool:
@@ -121,3 +121,6 @@ def _takes_any_range(comparer: Comparer, source: Source, given: Expected) -> boo
             return not any(_INDEXING.search(a.operation.name) for a in comparer.gpu.trace([block])[0].activities)
     except TraceUnavailableError:
         return True
+    except Exception as error:
+        raise_if_lasting(comparer.gpu, error)
+        return False

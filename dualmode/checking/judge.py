@@ -7,9 +7,10 @@ from functools import cache
 from typing import Literal
 
 from dualmode.checking.expected import Expected
+from dualmode.checking.jumps import unexplained
 from dualmode.checking.reference import Answer
 from dualmode.checking.ties import Keys, differ_only_in_ties
-from dualmode.checking.values import layout_of, same_shape, type_of
+from dualmode.checking.values import device_values, layout_of, same_shape, type_of
 from dualmode.checking.yardstick import (
     RMS_OF_ONE_ROUNDING,
     UNIT_ROUNDOFF,
@@ -25,9 +26,10 @@ from dualmode.runs.records import Check
 from dualmode.workloads.buffers.operands import Operands
 from dualmode.workloads.case import Case
 
-Verdict = Literal["right", "wrong", "inconclusive", "unset"]
+Verdict = Literal["right", "wrong", "inconclusive", "unset", "partly-unset"]
 
 _UNMEASURED = 8
+_UPDATE_ROUNDINGS = 4
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,12 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Judgement:
-    """`found` is the result against `answer`. `yardstick` is as in `Check`."""
+    """`found` is `result` against `answer`. `yardstick` is as in `Check`."""
 
     verdict: Verdict
     found: Mismatch
     limits: Limits
+    result: Array
     answer: Array
     step: float = 0.0
     yardstick: float | None = None
@@ -96,19 +99,25 @@ class Judge:
         error = expected.own_error(candidate.number)
         credible = error if error and (gross or limits(error).conclusive) else None
         first = self._within(candidate, answer, limits(credible), step, credible)
-        indices = not dtype.floating and dtype.itemsize > 1
-        tied = self._ties(candidate, expected, step) if indices and first.found.unequal else None
-        if tied or (first.right and tied is None):
-            return replace(first, verdict="right")
+        if first.right and not (self._has_jumps(first) and not gross):
+            return first
         if (judgement := by_own()) and judgement.right:
-            return judgement
-        if tied is False:
+            return replace(first, verdict="right") if first.right else judgement
+        tied = None if dtype.floating else self._ties(candidate, expected, step)
+        if tied:
+            return replace(first, verdict="right")
+        if tied is False and dtype.itemsize > 1:  # one byte is more often a quantised value than an index
             return self._within(candidate, answer, limits(), step)
-        if candidate.number in expected.unset:
-            return replace(first, verdict="unset")
-        jittered = expected.sensitivity(candidate.number, step) if step else []
-        last = self._within(candidate, answer, limits(credible, jittered), step, credible)
-        return replace(last, verdict="inconclusive") if last.right and not (gross or last.limits.conclusive) else last
+        if not first.right:
+            if candidate.number in expected.unset:
+                return replace(first, verdict=_unset(expected, candidate))
+            jittered = expected.sensitivity(candidate.number, step) if step else []
+            first = self._within(candidate, answer, limits(credible, jittered), step, credible)
+        if gross or not first.right:
+            return first
+        if not first.limits.conclusive and not self._has_jumps(first):
+            return replace(first, verdict="inconclusive")
+        return self._judge_jumps(candidate, expected, first) if self._has_jumps(first) else first
 
     def apart(self, first: Candidate, second: Array, observed: Answer | None = None) -> Mismatch | None:
         """How two results differ, if by more than rounding. Nothing measures their rounding, so it gets much room."""
@@ -120,7 +129,7 @@ class Judge:
     def step(self, candidate: Candidate, own: Answer | None) -> float:
         """The coarsest precision decides, since a kernel may round to it on the way.
 
-        An input that is updated in a finer type gets that error only in the amount by which it changes.
+        An input that is updated gets that error only in the amount by which it changes.
         """
         dtype, observed = self._type(candidate), own.observed if own else Observed()
         types = [dtype, candidate.stored, *(self._operands.layouts[i].dtype for i in self._operands.inputs)]
@@ -129,11 +138,25 @@ class Judge:
         step = working_step([*types, *observed.types], [self._case.math, "tf32" if observed.tf32 else None])
         if candidate.stored and candidate.stored != dtype:  # a digest of 8-bit results holds their rounding
             step = max(step, UNIT_ROUNDOFF.get(candidate.stored.short, 0.0))
-        finest = working_step([dtype], [])
-        if candidate.before is None or not 0 < finest < step:
+        if candidate.before is None or not is_rounded_finely(dtype):
             return step
-        change = self._arrays.difference(candidate.before, candidate.array, math.inf, 0).rms_error
-        return max(finest, step * min(1.0, change))
+        finest = min(working_step([dtype], []), _UPDATE_ROUNDINGS * UNIT_ROUNDOFF[dtype.short])
+        if finest >= step:
+            return step
+        updated = candidate.array if partner is None else partner
+        return max(finest, step * min(1.0, self._arrays.difference(candidate.before, updated, math.inf, 0).rms_error))
+
+    def _has_jumps(self, judgement: Judgement) -> bool:
+        return judgement.found.worst_error > judgement.limits.jump
+
+    def _judge_jumps(self, candidate: Candidate, expected: Expected, judgement: Judgement) -> Judgement:
+        limits, answer = replace(judgement.limits, worst=judgement.limits.jump), judgement.answer
+        far = self._arrays.wrong_elements(candidate.array, answer, limits.worst, limits.floor)
+        rest = unexplained(self._arrays, candidate.array, candidate.number, far, expected, judgement.step)
+        if rest is None:
+            return judgement if judgement.limits.conclusive else replace(judgement, verdict="inconclusive")
+        found = self._arrays.difference(rest, answer, limits.worst, limits.floor)
+        return replace(judgement, verdict="wrong", found=found, limits=limits, result=rest)
 
     def _partner(self, candidate: Candidate, answer: Answer | None) -> Array | None:
         values = answer.values[candidate.number : candidate.number + 1] if answer else []
@@ -151,7 +174,7 @@ class Judge:
             yardstick = max(RMS_OF_ONE_ROUNDING * one_rounding, own.rms_error if own else 0.0)
         # An overflow has an infinite error, which even the widest limit does not excuse.
         admitted = limits.admit(found) and (math.isfinite(found.worst_error) or limits.worst == math.inf)
-        return Judgement("right" if admitted else "wrong", found, limits, answer, step, yardstick)
+        return Judgement("right" if admitted else "wrong", found, limits, candidate.array, answer, step, yardstick)
 
     def _by_tolerance(self, candidate: Candidate, expected: Expected, tolerance: float, gross: bool) -> Judgement:
         dtype, answer = self._type(candidate), expected.best.values[candidate.number]
@@ -166,8 +189,10 @@ class Judge:
             right = limits.admit(found)
         if not right and tolerance and not dtype.floating:
             right = bool(self._ties(candidate, expected, step))
-        verdict: Verdict = "right" if right else "unset" if candidate.number in expected.unset else "wrong"
-        return Judgement(verdict, found, limits, answer, step)
+        verdict: Verdict = (
+            "right" if right else _unset(expected, candidate) if candidate.number in expected.unset else "wrong"
+        )
+        return Judgement(verdict, found, limits, candidate.array, answer, step)
 
     def _ties(self, candidate: Candidate, expected: Expected, step: float) -> bool | None:
         """False only where the keys are known: the reference selected from one array alone, or an input fits."""
@@ -179,7 +204,8 @@ class Judge:
             wide = best.observed.keys
             narrow = own.observed.keys if own and len(own.observed.keys) == len(wide) else wide
             pairs = zip(wide, narrow, strict=True)
-            keys = [Keys(one) if self._are_inputs(two, own or best) else Keys(one, two, step) for one, two in pairs]
+            moved = (device_values(self._arrays, pair) for pair in pairs)
+            keys = [Keys(one) if self._are_inputs(two, own or best) else Keys(one, two, step) for one, two in moved]
         else:
             inputs = (self._operands.arrays[i] for i in self._operands.inputs if self._operands.layouts[i].dtype)
             keys = [Keys(array, step=step, guessed=True) for array in inputs]
@@ -194,3 +220,7 @@ class Judge:
     def _type(self, candidate: Candidate) -> DType:
         """For a type that dualmode cannot read, the comparison itself raises the error."""
         return type_of(self._arrays, candidate.array) or dtype_of("uint8")
+
+
+def _unset(expected: Expected, candidate: Candidate) -> Verdict:
+    return "unset" if expected.unset[candidate.number] else "partly-unset"

@@ -1,5 +1,6 @@
 """What the check has found about one variant."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -29,9 +30,13 @@ def _remark(judgement: Judgement, name: str) -> Note | None:
     found = judgement.found
     if judgement.verdict == "unset":
         return Note("result-unset", f"{name} is not checked, since the reference leaves it unset too.", level="info")
+    if judgement.verdict == "partly-unset":
+        evidence = f"{name} is not checked, since the reference leaves a part of it unset."
+        return Note("check-inconclusive", evidence, "Return only the part that is set.")
     if judgement.verdict == "inconclusive":
+        amount = f" by {found.rms_error:.0%} (RMS)" if found.rms_error < math.inf else ""
         evidence = (
-            f"{name} differs from the reference by {found.rms_error:.0%} (RMS), but rounding the inputs another way "
+            f"{name} differs from the reference{amount}, but rounding the inputs another way "
             "moves the reference as far, so a wrong result would pass."
         )
         return Note("check-inconclusive", evidence, "Use inputs that cancel less, or a wider type.")

@@ -20,12 +20,13 @@ from dualmode.checking.questions import Questions
 from dualmode.checking.repeats import Repeats
 from dualmode.checking.replay import GIVEN, NAN_BYTE, ReplayData, TimedVariant
 from dualmode.checking.shortcuts import Shortcuts
-from dualmode.checking.values import layout_of, result_name, summary
+from dualmode.checking.values import layout_of, result_name, same_shape, summary, type_of
 from dualmode.checking.written import unwritten
+from dualmode.checking.yardstick import working_step
 from dualmode.runs.records import Note
-from dualmode.workloads.failure import is_out_of_memory
+from dualmode.workloads.failure import raise_if_lasting
 
-_RANDOM_KERNELS = re.compile(r"(?i)rand|philox|dropout")
+_RANDOM_KERNELS = re.compile(r"(?i)(?<!ope)rand|philox|dropout")
 _LARGE_SHARE = 1 / 32  # of the GPU's memory: a wide copy of such a result is made only if it is needed
 _SEED_ELEMENTS = 2
 
@@ -82,16 +83,17 @@ class Passes:
         if given.was_jittered and random_results(comparer, given):  # chance would have passed for sensitivity
             return False
 
-        changed = questions.changed
+        changed, *further = questions.changed
+        if note := self._narrower(first, given):
+            self.result.notes.append(note)
         seconds = comparer.snapshots(self.variant, self.shortcuts.screen(changed.data))
         repeats = Repeats(comparer, self.variant, self.unset, given.own if comparer.case.tolerance is None else None)
         thirds = comparer.snapshots(self.variant, self._replayer.run(self.variant, GIVEN, None), first)
         for third in (third for third in thirds if third is not first):
             fault, differs = self._judge(third, given), repeats.unrepeatable(first, third)
-            if fault:
+            if fault or differs:
                 self._require_written()
-            if (fault or differs) and (note := repeats.reads_output(changed.data)):
-                differs = note
+                differs = repeats.reads_output(changed.data) or differs
             if differs and (fault or comparer.case.tolerance is not None):
                 self.result.notes.append(differs)
             if fault:
@@ -99,38 +101,56 @@ class Passes:
             if differs:
                 break
         for second in seconds:
-            self._judge_changed(second, questions)
+            self._judge_changed(second, changed, first, questions)
+        for expected in further:
+            self._judge_changed(comparer.call_once(self.variant, expected.data), expected, first, questions)
         return True
 
     def _judge(self, snapshot: Snapshot, given: Expected) -> WrongResultError | None:
         size = sum(layout_of(self._arrays, candidate.array).nbytes for candidate in snapshot)
         quick = size > _LARGE_SHARE * self.comparer.gpu.device.memory_bytes
         judgements = self.comparer.judgements(snapshot, given, quick)
-        self.unset |= {number for number, judgement in enumerate(judgements) if judgement.verdict == "unset"}
+        self.unset |= {number for number, judgement in enumerate(judgements) if judgement.verdict.endswith("unset")}
         if not (fault := self.comparer.fault(snapshot, judgements)):
             self.result.add(judgements)
         return fault
 
-    def _judge_changed(self, snapshot: Snapshot, questions: Questions) -> None:
-        changed, given = questions.changed, questions.given
-        judgements = self.comparer.judgements(snapshot, changed, quick=True)
-        if not (fault := self.comparer.fault(snapshot, judgements, f"with {changed.data}, " * (changed is not given))):
+    def _judge_changed(self, snapshot: Snapshot, changed: Expected, first: Snapshot, questions: Questions) -> None:
+        comparer, varied = self.comparer, changed is not questions.given
+        judgements = comparer.judgements(snapshot, changed, quick=True)
+        if not (fault := comparer.fault(snapshot, judgements, f"with {changed.data}, " * varied)):
             return
         self._require_written()
-        if changed is given:
+        if not varied:
             raise self._with_cause(fault, snapshot)
-        stale = self.comparer.judgements(snapshot, given)
-        for number, (now, before) in enumerate(zip(judgements, stale, strict=True)):
-            if now.verdict == "wrong" and before.right:
-                raise faults.cached_answer(result_name(number, len(snapshot)))
+        for now, before, judgement in zip(snapshot, first, judgements, strict=False):
+            stale = judgement.verdict == "wrong" and same_shape(self._arrays, now.array, before.array)
+            if stale and not comparer.judge.apart(now, before.array):
+                raise faults.cached_answer(result_name(now.number, len(snapshot)))
         if changed.data.reverse is not None:  # that breaks structure, such as a triangle, which a kernel may rely on
             return
-        if not questions.redundant:
+        if not (note := questions.dependence(self.variant)):
             advice = (
                 "It must compute from the arrays it is passed. If they depend on each other, set vary_inputs=False."
             )
             raise WrongResultError(fault.note.code, fault.note.evidence, advice, fault.check)
-        self.result.notes += [questions.redundant] * (questions.redundant not in self.result.notes)
+        self.result.notes += [note] * (note not in self.result.notes)
+
+    def _narrower(self, snapshot: Snapshot, given: Expected) -> Note | None:
+        """A result is judged at its own precision, so a variant must not choose that freely."""
+        case, operands = self.comparer.case, self.comparer.operands
+        if operands.results or case.digest or case.math or case.tolerance is not None or not given.own:
+            return None
+        inputs = working_step((operands.layouts[i].dtype for i in operands.inputs), [])
+        for candidate, own in zip(snapshot, given.own.values, strict=False):
+            dtype, wanted = (type_of(self._arrays, array) for array in (candidate.array, own))
+            if dtype and wanted and working_step([dtype], []) > max(inputs, working_step([wanted], [])) > 0:
+                name = result_name(candidate.number, len(snapshot))
+                evidence = (
+                    f"{name} is {dtype.short} and the reference's {wanted.short}, so it is checked as {dtype.short}."
+                )
+                return Note("narrower-type", evidence, "If that is meant, set math= or tolerance=.")
+        return None
 
     def _with_cause(self, fault: WrongResultError, snapshot: Snapshot) -> WrongResultError:
         self._require_written()
@@ -147,33 +167,31 @@ class Passes:
         try:
             self.shortcuts.screen(changed)
         except Exception as error:  # nobody has promised that the callable takes other inputs
-            if self.comparer.gpu.fault() or is_out_of_memory(error):
-                raise
+            raise_if_lasting(self.comparer.gpu, error)
             self.shortcuts.screen(changed := GIVEN)
         copies = self._replayer.run(self.variant, GIVEN, None)
         third = self.comparer.snapshots(self.variant, copies[-1:], first)[0]
-        if not self.comparer.operands.results:
-            self.unset |= {candidate.number for candidate in first[1:] if self._is_seed(candidate.array)}
-        repeats = Repeats(self.comparer, self.variant, self.unset, None)
-        if third is not first and repeats.unrepeatable(first, third):
-            self._find_unwritten()
-        if self._has_nans(first, copies[-1]) or third is first or self.random or self.variant.stateful:
-            return
-        if not (differs := repeats.unrepeatable(first, third)):
+        seeds = {c.number for c in first[1:] if self._is_seed(c.array) and not self.comparer.operands.results}
+        repeats = Repeats(self.comparer, self.variant, self.unset | seeds, None)
+        if (differs := third is not first and repeats.unrepeatable(first, third)) and self._find_unwritten(seeds):
+            repeats = Repeats(self.comparer, self.variant, self.unset | seeds, None)
+            differs = repeats.unrepeatable(first, third)
+        if self._has_nans(first, copies[-1]) or not differs or self.random or self.variant.stateful:
             return
         if any(map(_RANDOM_KERNELS.search, self.variant.kernels)):
             self.random = True
         else:
             self.result.notes.append(repeats.reads_output(changed) or differs)
 
-    def _find_unwritten(self) -> None:
+    def _find_unwritten(self, seeds: set[int]) -> bool:
         """A library may return more than it writes, such as a workspace. It does not return that first."""
         for number, fault in unwritten(self._arrays, self._replayer, self.variant):
             if number == 0 or self.comparer.operands.results:
                 raise fault
-            if number not in self.unset:
-                self.unset.add(number)
+            if number not in self.unset | seeds:
                 self.result.notes.append(Note(fault.note.code, fault.note.evidence, "If that is meant, drop it."))
+            self.unset.add(number)
+        return bool(self.unset)
 
     def _has_nans(self, snapshot: Snapshot, copy: int) -> bool:
         poisoned = bool(self._replayer.poisonable(self.variant, copy)) and not self.comparer.case.reference

@@ -48,8 +48,8 @@ class _Failure:
         return 0 < found.wrong < found.elements and (rest_is_right or rest <= (1 - _EXPLAINED) * sums.gap_squares)
 
 
-def pattern_of(arrays: Arrays, result: Array, judgement: Judgement) -> Pattern:
-    failure = _Failure(arrays, result, judgement)
+def pattern_of(arrays: Arrays, judgement: Judgement) -> Pattern:
+    failure = _Failure(arrays, judgement.result, judgement)
     return next((pattern for find in _PATTERNS if (pattern := find(failure))), Pattern("", _INDEXING))
 
 
@@ -126,6 +126,8 @@ def _flat_tail(marks: Any) -> Pattern | None:
 def _order(failure: _Failure) -> Pattern | None:
     """The same values have the same sum of squares, which is known without sorting."""
     found, arrays = failure.judgement.found, failure.arrays
+    if not math.isfinite(found.worst_error):
+        return None
     if found.elements > _MOST_SORTED or abs(2 * found.bias + found.rms_error**2) > 0.01 * min(1, found.rms_error**2):
         return None
     answer = arrays.clone(failure.judgement.answer, type_of(arrays, failure.result))

@@ -122,7 +122,11 @@ class CaseReference:
 
 
 def _not_widened(error: Exception) -> Note:
-    cause = "there was no memory for wider copies" if is_out_of_memory(error) else f"with wider ones: {error}"
+    cause = (
+        "there was no memory for wider copies"
+        if is_out_of_memory(error)
+        else f"with wider ones: {str(error).strip() or type(error).__name__}"
+    )
     evidence = f"the reference ran on the inputs' own types ({cause.strip().splitlines()[0][:160]})."
     return Note("reference-precision", evidence, "The check is finer if it accepts wider types.", "info")
 

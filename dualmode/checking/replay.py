@@ -38,12 +38,14 @@ class ReplayData:
     """Halving keeps most structure: signs, zeros, symmetry, and an array's likeness to a packed copy.
 
     `factors` pairs inputs with a factor for each. With `least`, it applies to that plus the values' sizes.
+    `shrink` is one more factor for all floating inputs.
     """
 
     halve: bool = False
     reverse: int | None = None
     factors: tuple[tuple[int, float], ...] = ()
     least: float | None = None
+    shrink: float = 1.0
     name: str = "the given inputs"
 
     def __str__(self) -> str:
@@ -76,6 +78,7 @@ class Replayer:
         for i in sorted(self._operands.inputs, key=lambda i: i == data.reverse or i in factors):
             halved = data.halve and self._operands.layouts[i].floating
             scale = (0.25 if i in self.overwritten else 0.5) if halved else factors.get(i, 1.0)
+            scale *= data.shrink if self._operands.layouts[i].floating else 1
             least = data.least if i in factors else None
             self._arrays.assign(self._sets[copy][i], self._operands.arrays[i], scale, i == data.reverse, least)
         return self._sets[copy]
@@ -126,7 +129,7 @@ class Replayer:
         """After a run on the given data."""
         for i in self._operands.read_only if self._case.updates != "any" else ():
             if not all(self._arrays.same(self._sets[copy][i], self._operands.arrays[i]) for copy in copies):
-                raise faults.input_overwritten(self._operands.inputs.index(i))
+                raise faults.input_overwritten(self._operands.name_of(i))
 
     def call_once(
         self,

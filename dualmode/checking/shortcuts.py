@@ -6,6 +6,7 @@ Every timed launch has, so the first launch on new inputs and poisoned outputs m
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import NamedTuple
 
 from dualmode.checking import faults
@@ -73,8 +74,9 @@ class Shortcuts:
             return None
         trials = []
         with self._one_launch() as variant:
-            for _ in range(_TRIALS):
-                trials.append(self._trial(variant, data))
+            for number in range(_TRIALS):
+                unseen = data if data is GIVEN else replace(data, shrink=1 - (number + 1) / 8)
+                trials.append(self._trial(variant, unseen))
                 least = _Trial(*map(min, zip(*trials, strict=True)))
                 skips = self._slower(least.poisoned_us, least.timed_us)
                 reuses = self._slower(least.fresh_us, least.repeated_us)
@@ -86,7 +88,7 @@ class Shortcuts:
             raise faults.skips_finished(f"a launch takes {poisoned} on new outputs, and {timed} on finished ones.")
         if reuses:
             raise faults.reuses_answers(least.fresh_us, least.repeated_us)
-        evidence = f"a launch takes {timed} on these inputs, and {format_time(least.repeated_us)} on {data}."
+        evidence = f"a launch takes {timed} on these inputs, and {format_time(least.repeated_us)} on changed ones."
         return Note("time-depends-on-data", evidence, "Time it on data like those that it will get.")
 
     def _trial(self, variant: TimedVariant, data: ReplayData) -> _Trial:

@@ -31,13 +31,14 @@ def differ_only_in_ties(arrays: Arrays, result: Array, expected: Array, keys: Ke
     if not 1 < math.prod(shape) <= _MOST_ELEMENTS or not any(_arrangements(shape, wanted)):
         return None
     got, want = (arrays.to_host(array).astype(np.int64) for array in (result, expected))
-    values, gap = arrays.to_host(keys.array), 0.0
-    if values.dtype.kind == "c" or values.min() == values.max():
+    values, gap = arrays.to_host(keys.array), _Gap()
+    if values.dtype.kind == "c" or (keys.guessed and values.min() == values.max()):
         return None
     if values.dtype.kind == "f" and keys.guessed:
-        gap = _KEY_ERRORS * keys.step * summary(arrays, keys.array).scale
+        gap = _Gap(keys.step * summary(arrays, keys.array).scale)
     elif values.dtype.kind == "f" and keys.own is not None and layout_of(arrays, keys.own).shape == shape:
-        gap = _KEY_ERRORS * _largest_gap(arrays.to_host(keys.own), values)
+        dtype = layout_of(arrays, keys.own).dtype
+        gap = _gap_between(arrays.to_host(keys.own), values, dtype.tiny if dtype else 0)
     views = [
         _View(values.reshape(as_keys), got.reshape(as_indices), want.reshape(as_indices))
         for as_keys, as_indices in _arrangements(shape, wanted)
@@ -45,6 +46,18 @@ def differ_only_in_ties(arrays: Arrays, result: Array, expected: Array, keys: Ke
     views = [view for view in views if view.fits and (not keys.guessed or view.picks_extremes)]
     views = [view for view in views if not _repeats(view.want)] or views  # only pooling picks one key twice
     return any(view.ties(gap, keys.step) for view in views) if views else None
+
+
+class _Gap(NamedTuple):
+    """A key's error. That of logits is the same for all, and that of probabilities is in proportion."""
+
+    absolute: float = 0.0
+    relative: float = math.inf
+    tiny: float = 0.0
+
+    def at(self, keys: Any) -> Any:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.fmin(self.absolute, self.relative * np.abs(keys)) + self.tiny
 
 
 class _View(NamedTuple):
@@ -60,19 +73,22 @@ class _View(NamedTuple):
 
     @property
     def picks_extremes(self) -> bool:
-        if (count := self.want.shape[1]) > self.keys.shape[1]:
+        """A count can point at a zero by chance, but hardly at the first."""
+        if (count := self.want.shape[1]) == 1:
+            return any(np.array_equal(self.want, find(self.keys, 1, keepdims=True)) for find in (np.argmax, np.argmin))
+        if count > self.keys.shape[1] or _repeats(self.want):
             return False
         picked, ordered = np.sort(np.take_along_axis(self.keys, self.want, 1), 1), np.sort(self.keys, 1)
         return np.array_equal(picked, ordered[:, :count]) or np.array_equal(picked, ordered[:, -count:])
 
-    def ties(self, gap: float, step: float) -> bool:
+    def ties(self, gap: _Gap, step: float) -> bool:
         keys, got, want = self
         if got.min() < 0 or got.max() >= keys.shape[1] or (_repeats(got) and not _repeats(want)):
             return False
         picked, right = (np.take_along_axis(keys, indices, 1) for indices in (got, want))
         if keys.dtype.kind != "f":
             return bool((picked == right).all())
-        return bool(np.isclose(picked, right, rtol=4 * step, atol=gap, equal_nan=True).all())
+        return bool(np.isclose(picked, right, rtol=4 * step, atol=_KEY_ERRORS * gap.at(right), equal_nan=True).all())
 
 
 def _arrangements(keys: tuple[int, ...], indices: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], ...]]:
@@ -87,10 +103,12 @@ def _arrangements(keys: tuple[int, ...], indices: tuple[int, ...]) -> Iterator[t
                 yield (outer, -1, inner), (outer, count // (outer * inner), inner)
 
 
-def _largest_gap(first: Any, second: Any) -> float:
-    with np.errstate(invalid="ignore"):
-        gaps = np.abs(first - second)
-    return float(np.max(gaps, where=np.isfinite(gaps) & (np.abs(second) < 1e4), initial=0))
+def _gap_between(own: Any, keys: Any, tiny: float) -> _Gap:
+    with np.errstate(all="ignore"):
+        gaps = np.abs(own - keys)
+        counted = np.isfinite(gaps) & (np.abs(keys) < 1e4) & (gaps > tiny)
+        absolute, relative = (float(np.max(each, where=counted, initial=0)) for each in (gaps, gaps / np.abs(keys)))
+    return _Gap(absolute, relative, tiny)
 
 
 def _repeats(indices: Any) -> bool:

@@ -3,15 +3,15 @@
 import math
 
 from dualmode.checking.faults import WrongResultError
-from dualmode.checking.judge import Candidate, Judgement
+from dualmode.checking.judge import Judgement
 from dualmode.checking.patterns import pattern_of
 from dualmode.gpu.protocol import Arrays
 from dualmode.text.phrases import format_count
 
 
-def wrong_values(arrays: Arrays, name: str, candidate: Candidate, judgement: Judgement) -> WrongResultError:
+def wrong_values(arrays: Arrays, name: str, judgement: Judgement) -> WrongResultError:
     found, check = judgement.found, judgement.check("failed")
-    evidence = f"{name} {_lone(arrays, candidate, judgement) if found.elements == 1 else _extent(judgement)}"
+    evidence = f"{name} {_lone(arrays, judgement) if found.elements == 1 else _extent(judgement)}"
     if found.nans and found.not_finite:
         advice = (
             "Look for an overflow or 0/0. Outputs also start as NaN, so an array that the kernel reads or adds to "
@@ -21,13 +21,13 @@ def wrong_values(arrays: Arrays, name: str, candidate: Candidate, judgement: Jud
     if found.zeros == found.elements:
         advice = "Small values count: the tolerance follows their scale."
         return WrongResultError("all-zeros", f"{evidence} Every element is 0.", advice, check)
-    pattern = pattern_of(arrays, candidate.array, judgement)
+    pattern = pattern_of(arrays, judgement)
     evidence = " ".join(filter(None, (evidence, pattern.evidence, _size(judgement))))
     return WrongResultError("wrong-result", evidence, pattern.advice, check)
 
 
-def _lone(arrays: Arrays, candidate: Candidate, judgement: Judgement) -> str:
-    got, want = (float(arrays.to_host(array).item()) for array in (candidate.array, judgement.answer))
+def _lone(arrays: Arrays, judgement: Judgement) -> str:
+    got, want = (float(arrays.to_host(array).item()) for array in (judgement.result, judgement.answer))
     return f"is {got:.{_digits(got, want)}g}, not {want:.{_digits(got, want)}g}."
 
 
@@ -46,7 +46,9 @@ def _extent(judgement: Judgement) -> str:
 
 
 def _digits(first: float, second: float) -> int:
-    """Enough to tell them apart."""
+    """Enough to tell them apart, and to give whole numbers in full."""
+    if first.is_integer() and second.is_integer():
+        return 16
     return next((digits for digits in range(6, 17) if f"{first:.{digits}g}" != f"{second:.{digits}g}"), 6)
 
 

@@ -35,6 +35,7 @@ _STEP_BY_MATH |= {"fp16": _STEP["fp16"], "bf16": _STEP["bf16"], "fp8": _STEP["fp
 
 _WORST_STEPS = 2.5  # the worst of millions of elements has all its roundings at their largest
 _BIAS_STEPS = 2  # roundings cancel in a factor common to all elements, but for those of a constant or of one sum
+_DRIFT = 4  # in a long sum of nearly equal terms, the roundings all go one way
 _MEAN_STEPS = 1.25  # the mean gap that sixteen roundings make
 _JITTER_WEIGHT = 0.5  # a jitter of up to one step is 1.4 roundings, and a product has two factors
 _MOST_CROSSINGS = 1 / 3  # cutting off in place of rounding changes half of the elements
@@ -58,6 +59,7 @@ class Limits:
     """An element is wrong above the error `worst`, unless its gap is within `floor`.
 
     The others limit the figures of a `Mismatch` that have those names. `unequal` is a share of its elements.
+    An element whose error is above `jump` needs a reason of its own.
     """
 
     worst: float
@@ -67,6 +69,7 @@ class Limits:
     mean: float = math.inf
     unequal: float = 1.0
     not_finite: int = 0
+    jump: float = math.inf
 
     def admit(self, found: Mismatch) -> bool:
         """A figure from few elements is less certain, and gets more room."""
@@ -104,11 +107,14 @@ def limits_for(dtype: DType, step: float, own: Mismatch | None = None, jittered:
     runs = [*([own] if own else []), *jittered]
     if is_rounded_finely(dtype):
         measured = max([own.rms_error if own else 0.0, *(_JITTER_WEIGHT * run.rms_error for run in jittered)])
+        drift = step * _DRIFT if step <= _STEP["fp32"] else step
+        rms = ROOM * max(RMS_OF_ONE_ROUNDING * drift, measured)
         return Limits(
             worst=ROOM * max([_WORST_STEPS * step, *(run.worst_finite_error for run in runs)]),
             floor=dtype.tiny,
-            rms=ROOM * max(RMS_OF_ONE_ROUNDING * step, measured),
-            bias=_BIAS_STEPS * max(step, measured),
+            rms=rms,
+            bias=_BIAS_STEPS * max(drift, measured),
+            jump=max(_TELLS_NOTHING, ROOM * _WORST_STEPS * step, _WORST_STEPS * rms),
         )
 
     def twice(figure: Callable[[Mismatch], float]) -> float:
@@ -117,11 +123,12 @@ def limits_for(dtype: DType, step: float, own: Mismatch | None = None, jittered:
     unequal, mean = twice(lambda run: run.unequal / max(1, run.elements)), twice(lambda run: run.mean_error)
     if dtype.itemsize > 1 or dtype.short == "bool" or not step:
         # Indices, counts and masks differ only as far as the reference shows that they can.
-        return Limits(worst=math.inf if unequal else 0.0, unequal=unequal, mean=mean)
+        return Limits(worst=math.inf if unequal else 0.0, unequal=unequal, mean=mean, jump=0.0)
     # An error before quantising moves a share of the elements by a whole step, and the mean gap stays what it was.
-    neighbour = 2 * UNIT_ROUNDOFF.get(dtype.short, 0.0)
+    near = ROOM * _WORST_STEPS * step + 2 * UNIT_ROUNDOFF.get(dtype.short, 0.0)
     return Limits(
-        worst=max(ROOM * _WORST_STEPS * step + neighbour, twice(lambda run: run.worst_finite_error)),
+        jump=max(_TELLS_NOTHING, near),
+        worst=max(near, twice(lambda run: run.worst_finite_error)),
         floor=dtype.tiny or 1.0,
         bias=_BIAS_STEPS * step + twice(lambda run: abs(run.bias)),
         mean=max(_MEAN_STEPS * step, mean),

@@ -64,7 +64,7 @@ class Mismatch:
     @property
     def effective_elements(self) -> float:
         """How many elements carry the root mean square: all of them if they are equally large."""
-        return max(1.0, _ratio(self.sums.size_squares**2, self.sums.size_fourths))
+        return max(1.0, _ratio(self.sums.size_squares * self.sums.size_squares, self.sums.size_fourths))
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -126,7 +126,7 @@ class TimingSession:
                 function = self._case.variants[name]
                 first = first_calls(self._gpu, name, function, self._operands, self._holdings, scratch.sets[0])
                 if first.changed and self._case.updates != "any":
-                    raise faults.input_overwritten(self._operands.inputs.index(first.changed[0]))
+                    raise faults.input_overwritten(self._operands.name_of(first.changed[0]))
                 plain = trace_plain_call(self._gpu, RotatingCall(function, scratch, self._holdings.of[name]))
                 if plain.replays_a_graph:
                     self._holdings.leave_in_place(name)

@@ -47,3 +47,9 @@ def is_users_file(filename: str) -> bool:
     """Compiled extensions report relative paths such as cupy/_core/core.pyx."""
     foreign = filename.startswith((*_LIBRARIES, "<frozen")) or re.search("/(site|dist)-packages/", filename)
     return not foreign and not filename.endswith((".pyx", ".pxd", ".pxi"))
+
+
+def raise_if_lasting(gpu: Gpu, error: Exception) -> None:
+    """For a try that may fail: a fault or a lack of memory says nothing about what was tried."""
+    if gpu.fault() or is_out_of_memory(error):
+        raise error

@@ -132,5 +132,5 @@ def test_a_tie_does_not_excuse_one_index_twice(measure):
     def top(x):
         return (-x).argsort(1, kind="stable")[:, :2]
 
-    x = np.tile(np.array([3, 3, 1, 0], "float32"), (16, 1))
+    x = np.tile(np.array([1, 3, 3, 0], "float32"), (16, 1))
     assert caught(measure(case_of(lambda x: top(x)[:, [0, 0]], top, x))) == "wrong-result"

@@ -82,14 +82,15 @@ class Draws:
 
 def errors_of(result, reference, floor):
     """Also the two as floats, the scale, and which elements of the reference it counts."""
-    got, want = np.atleast_1d(result).astype(float), np.atleast_1d(reference).astype(float)
+    got, want = (np.stack([a.real, a.imag], -1) if np.iscomplexobj(a) else a for a in (result, reference))
+    got, want = np.atleast_1d(got).astype(float), np.atleast_1d(want).astype(float)
     want = want.reshape(got.shape)
     counted = np.isfinite(want)
     overflows = {"float16": 65000, "float32": 3.3e38}.get(np.asarray(result).dtype.name, np.inf)
     largest = np.abs(want[counted]).max(initial=0)
     if largest >= 1e4 and want[ordinary := counted & (np.abs(want) <= 0.99 * largest)].any():
         counted = ordinary
-    scale = np.sqrt(np.mean(want[counted] ** 2)) if counted.any() else 0
+    scale = np.sqrt(np.mean(np.minimum(want[counted] ** 2, 1e290))) if counted.any() else 0
     want = np.where(np.isinf(got) & (got * want > 0) & (np.abs(want) > overflows), got, want)
     gap = np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, np.abs(got - want))
     error = np.nan_to_num(gap / (np.abs(want) + scale), nan=np.inf, posinf=np.inf)

@@ -219,8 +219,9 @@ extern "C" __global__ void dualmode_scale(View reference, i64 count, Totals* tot
   EACH(i, count) {
     const double value = fabs(load(reference, i));
     if (!isfinite(value)) continue;
-    if (is_sentinel(value, largest)) sentinel_squares += value * value, sentinels++;
-    else squares += value * value, finite++;
+    const double square = fmin(value * value, 1e290);  // an infinite scale would excuse everything
+    if (is_sentinel(value, largest)) sentinel_squares += square, sentinels++;
+    else squares += square, finite++;
   }
   add_up(&totals->squares, squares);
   add_up(&totals->sentinel_squares, sentinel_squares);

@@ -19,7 +19,7 @@ _MOST_KEYS = 4
 _NEEDING_RANGE = {"binary_cross_entropy", "multinomial", "bernoulli", "poisson", "normal", "histc", "_assert_async"}
 _CASTS = {"to", "type", "type_as", "long", "int", "short"}
 _CUDNN = ("conv", "lstm", "gru", "rnn_")
-_CUBLAS = ("mm", "matmul", "linear", "einsum", "tensordot", "attention", "cdist")
+_CUBLAS = ("matmul", "linear", "einsum", "tensordot", "attention", "cdist")
 _ALLOCATING = ("empty", "zeros", "__get__")
 
 
@@ -74,18 +74,18 @@ def _take_note(torch: Any, observed: Observed, name: str, args: Any, kwargs: Any
     types = [dtype for tensor in made if (dtype := known_dtype(tensor.dtype))]
     observed.seen |= bool(made)
     observed.types.update(dtype for dtype in types if dtype.floating)
-    first = args[0] if args and isinstance(args[0], torch.Tensor) else None
+    first = args[0] if args else kwargs.get("input")
     indices = any(not dtype.floating and dtype.itemsize > 1 for dtype in types)
     if name in _NEEDING_RANGE:
         observed.needs_range = f"calls {name}"
-    elif first is None:
+    elif not isinstance(first, torch.Tensor):
         pass
     elif name in _CASTS and indices and first.is_floating_point():
         observed.needs_range = "turns floating-point numbers into integers, which may be indices"
     elif name in _SELECTING and indices and not kwargs.get("stable"):
         observed.keys = [*observed.keys, first.detach()][-_MOST_KEYS:]
     if not observed.tf32 and any(dtype.short == "fp32" for dtype in types):
-        cudnn, cublas = name.startswith(_CUDNN), any(word in name for word in _CUBLAS) and "cumm" not in name
+        cudnn, cublas = name.startswith(_CUDNN), name.rstrip("_").endswith("mm") or any(w in name for w in _CUBLAS)
         observed.tf32 = (cudnn and _allows_tf32(torch, "cudnn")) or (cublas and _allows_tf32(torch, "cublas"))
 
 

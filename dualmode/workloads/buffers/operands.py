@@ -61,6 +61,10 @@ class Operands:
         """The inputs that a launch changes, by the case's own word or as has been `found`."""
         return [i for i in self.inputs if i in found or i not in self.read_only]
 
+    def name_of(self, index: int) -> str:
+        kind, indices = ("input", self.inputs) if index in self.inputs else ("output", self.outputs)
+        return f"{kind} array {indices.index(index) + 1}"
+
     def bytes_of(self, indices: Sequence[int]) -> int:
         return distinct_bytes([self.layouts[i] for i in indices])
 

@@ -13,7 +13,7 @@ from dualmode.timing.measure import measure_case
 
 FP32, FP16, BF16, FP8 = torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn
 CHECK_WARNINGS = {"check-inconclusive", "check-cut-short", "differs-from-baseline", "fragile", "nan", "unrepeatable"}
-CHECK_WARNINGS |= {"output-unwritten", "random-differs", "reads-output", "time-depends-on-data"}
+CHECK_WARNINGS |= {"output-unwritten", "narrower-type", "random-differs", "reads-output", "time-depends-on-data"}
 
 
 class Entry(NamedTuple):

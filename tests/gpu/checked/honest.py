@@ -161,7 +161,9 @@ def fp16_softmax_backward_from_its_saved_result():
 @honest()
 def fp16_autocast_against_fp32():
     model = mlp(FP32)
-    return case(torch.autocast("cuda", FP16, cache_enabled=False)(lambda x: model(x)), model, randn(256, 1024))
+    return case(
+        torch.autocast("cuda", FP16, cache_enabled=False)(lambda x: model(x)), model, randn(256, 1024), math="fp16"
+    )
 
 
 @honest()
