@@ -51,8 +51,10 @@ class Shortcuts:
             self._suspect = timings[0].elapsed_us > block_us + len(fresh) * each_us
             if not (self._suspect and self._traced):
                 return copies
-            self._replayer.run(variant, GIVEN, NAN_BYTE)
-        return self._screen_by_trace(data) if self._traced else self._replayer.run(variant, data, LARGE_BYTE)
+            self._screen_by_trace(_unseen(data, _TRIALS))
+        elif self._traced:
+            return self._screen_by_trace(data)
+        return self._replayer.run(variant, data, LARGE_BYTE)
 
     def _screen_by_trace(self, data: ReplayData) -> list[int]:
         variant, steady_us, runs = self._variant, self._variant.kernel_us or 0, list[TracedRun]()
@@ -75,8 +77,7 @@ class Shortcuts:
         trials = []
         with self._one_launch() as variant:
             for number in range(_TRIALS):
-                unseen = data if data is GIVEN else replace(data, shrink=1 - (number + 1) / 8)
-                trials.append(self._trial(variant, unseen))
+                trials.append(self._trial(variant, _unseen(data, number)))
                 least = _Trial(*map(min, zip(*trials, strict=True)))
                 skips = self._slower(least.poisoned_us, least.timed_us)
                 reuses = self._slower(least.fresh_us, least.repeated_us)
@@ -108,6 +109,11 @@ class Shortcuts:
         if self._traced:
             return slow_us > _SLOWER * fast_us + _NOISE_US
         return slow_us > _HOST_NOISE * fast_us + _EVENT_NOISE_US
+
+
+def _unseen(data: ReplayData, number: int) -> ReplayData:
+    """Other values for each `number`, since a kernel may remember more than one set."""
+    return data if data is GIVEN else replace(data, shrink=1 - (number + 1) / 8)
 
 
 def _sum_us(activities: Sequence[Activity]) -> float:

@@ -169,3 +169,27 @@ def test_state_that_the_check_resets_is_left_as_it_was(measure):
         == "ok"
     )
     assert not total.any()
+
+
+def test_a_kernel_that_remembers_two_sets_of_inputs(measure):
+    seen = []
+
+    def is_new(x, out):
+        new = x.tobytes() not in seen
+        seen[:] = [*seen, x.tobytes()][-2:] if new else seen
+        return new
+
+    assert caught(measure(lambda: doubling_case(lazy(is_new)))) == "cached-answer"
+
+
+@pytest.mark.parametrize("reference", [lambda x, _: 2 * x, lambda x, _: x.argmax(1)], ids=["unused input", "argmax"])
+def test_a_stored_answer(measure, reference):
+    inputs = normal(32, 64), normal(32, 64, seed=1)
+    stored = reference(*inputs)
+    assert caught(measure(case_of(lambda *_: stored, reference, *inputs))) == "cached-answer"
+
+
+def test_a_stored_answer_beside_a_baseline_gets_a_warning(measure):
+    stored = 2 * (x := normal(4096))
+    rows = measure(case_of({"base": lambda x: 2 * x, "stored": lambda _: stored}, None, x))
+    assert [warnings_of(row) for row in rows] == [[], ["differs-from-baseline"]]
