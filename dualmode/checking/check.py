@@ -83,7 +83,7 @@ class Checker:
         for name, passes in list(self._pending.items()):
             with self._checking(name):
                 note = against_baseline(comparer, passes.variant, baseline, given, draws, base.unset | passes.unset)
-                if not (note or data is GIVEN):
+                if not (note or data is GIVEN or passes.variant.stateful):
                     note = stale_beside_baseline(comparer, passes.variant, baseline, given, changed)
                 passes.result.notes += [note] if note else []
 

@@ -61,14 +61,18 @@ class Passes:
         firsts = self.comparer.snapshots(self.variant, copies)
         if questions.source is None:
             self.random = drew
-            self._without_answers(firsts[0], questions.changed_data)
+            self._without_answers(firsts[0], self._changed(questions))
         elif not self._with_answers(firsts, questions, drew):
             self.random, random = True, random_results(self.comparer, questions.given)
             found = check_by_draws(self.comparer, questions.source, self.variant, random, questions.changed_data)
             self.result.check, self.result.notes = found.check, found.notes
             self._without_answers(firsts[0], questions.changed_data)
-        if note := self.shortcuts.confirm(questions.changed_data):
+        if note := self.shortcuts.confirm(self._changed(questions)):
             self.result.notes.append(note)
+
+    def _changed(self, questions: Questions) -> ReplayData:
+        """State that cannot be put back, such as a growing cache, would keep the changed values."""
+        return GIVEN if self.variant.stateful and not questions.source else questions.changed_data
 
     def _with_answers(self, firsts: Sequence[Snapshot], questions: Questions, drew: bool) -> bool:
         """False if the answer is a matter of chance."""

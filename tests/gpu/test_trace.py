@@ -86,6 +86,9 @@ def test_launches_that_overlap_also_give_the_time_of_one_alone(torch):
 def test_a_timer_that_was_tampered_with(cp, spin, monkeypatch, factor):
     honest = cp.cuda.get_elapsed_time
     monkeypatch.setattr(cp.cuda, "get_elapsed_time", lambda start, end: factor * honest(start, end))
+    with pytest.raises(dm.MeasurementError, match="timer-patched"):
+        row(lambda: spin(100))
+    monkeypatch.setattr("dualmode.timing.measure.foreign_code", lambda gpu: None)
     found = row(lambda: spin(100))
     assert "timer-mismatch" in found.warnings
     assert 100 < found.kernel_time_us < 103

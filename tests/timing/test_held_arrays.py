@@ -337,6 +337,17 @@ def test_a_cache_that_grows_is_left_to_the_callable_and_named(measure):
     assert (row.timer, "state-changed" in codes(row), (cache.keys == 1).all()) == ("gated", True, True)
 
 
+def test_a_cache_that_grows_gets_only_the_given_values(measure):
+    cache = types.SimpleNamespace(keys=ones(64))
+
+    def decode(new):
+        cache.keys = np.append(cache.keys, new[:1])
+        launch(200)
+
+    (row,) = measure(lambda: dm.Case(decode, (ones(64),)))
+    assert (row.status, (cache.keys == 1).all()) == ("ok", True)
+
+
 def test_a_call_that_a_capture_stops_halfway_is_undone(measure):
     scaler = types.SimpleNamespace(weight=ones(), unscaled={}, stage="ready")
 
