@@ -71,8 +71,8 @@ class Passes:
             self.result.notes.append(note)
 
     def _changed(self, questions: Questions) -> ReplayData:
-        """State that cannot be put back, such as a growing cache, would keep the changed values."""
-        return GIVEN if self.variant.stateful and not questions.source else questions.changed_data
+        """A growing cache cannot be put back, and would keep the changed values."""
+        return GIVEN if self.variant.grows and not questions.source else questions.changed_data
 
     def _with_answers(self, firsts: Sequence[Snapshot], questions: Questions, drew: bool) -> bool:
         """False if the answer is a matter of chance."""

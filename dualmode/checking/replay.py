@@ -19,8 +19,8 @@ LARGE_BYTE = 0x7B  # a large finite number in every one
 class TimedVariant:
     """`changed` are the inputs that a call changes; `fresh` says of each array that it returns whether it made it.
 
-    A `stateful` one has state that cannot be put back between two runs of its block. `time_us` is one timed launch's,
-    and `kernel_us` what the trace gave for its `kernels`.
+    A `stateful` one has state that cannot be put back between two runs of its block. One that `grows` holds more
+    with each call. `time_us` is one timed launch's, and `kernel_us` what the trace gave for its `kernels`.
     """
 
     block: Block
@@ -28,6 +28,7 @@ class TimedVariant:
     changed: tuple[int, ...]
     fresh: tuple[bool, ...]
     stateful: bool = False
+    grows: bool = False
     time_us: float = 0.0
     kernel_us: float | None = None
     kernels: tuple[str, ...] = ()

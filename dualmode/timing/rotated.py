@@ -89,7 +89,7 @@ class RotatedCase:
                 block = self._evicting(blocks.enter_context(recording))
                 held, first = self._subject.holdings.of[name], estimate.first
                 stateful = bool(held.foreign) or (held.stateful and not TIMERS[self._timer].replays)
-                self.variants[name] = TimedVariant(block, call, first.changed, first.fresh, stateful)
+                self.variants[name] = TimedVariant(block, call, first.changed, first.fresh, stateful, bool(held.growth))
 
     def time(self) -> None:
         """Each regime is traced straight after its loop, while the clock is where the loop left it."""

@@ -1,9 +1,11 @@
 """A case in a file, on its way from a script or notebook to a worker. It never goes into a run folder."""
 
 import linecache
+import marshal
 import pickle
 import sys
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -19,17 +21,24 @@ PARCEL_SUFFIX = ".parcel"
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if kind is CodeType:
+            return _code, (marshal.dumps(value), linecache.getlines(value.co_filename))
         if kind.__module__.startswith("triton.") and kind.__name__ == "JITFunction":
-            file = value.fn.__code__.co_filename
-            return _triton_kernel, (value.fn, file, linecache.getlines(file), value.do_not_specialize)
+            return _triton_kernel, (value.fn, value.do_not_specialize)
         return reduce_cupy(value) or super().reducer_override(value)
 
 
-def _triton_kernel(function: Any, file: str, lines: list[str], do_not_specialize: Any) -> Any:
-    """Triton compiles from a function's source, which for a notebook's cell is only in the line cache."""
+def _code(marshalled: bytes, lines: list[str]) -> CodeType:
+    """Triton and tracebacks need a function's source. cloudpickle drops its file's name, and a cell has no file."""
+    code: CodeType = marshal.loads(marshalled)
+    if lines:
+        linecache.cache[code.co_filename] = (sum(map(len, lines)), None, lines, code.co_filename)
+    return code
+
+
+def _triton_kernel(function: Any, do_not_specialize: Any) -> Any:
     import triton
 
-    linecache.cache[file] = (len("".join(lines)), None, lines, file)
     return triton.jit(function, do_not_specialize=do_not_specialize)
 
 
