@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 Figures = dict[str, Any]
+ROOM = 4096
 
 
 def wall_ms(call: Callable[[], object]) -> float:
@@ -49,6 +50,14 @@ def peer_accepts(case: Any) -> bool | None:
     return False
 
 
+def with_room(entry: Any) -> Any:
+    """The peer has no guards, so a write just outside a CuPy array must not reach unmapped memory."""
+    import cupy
+
+    with cupy.cuda.using_allocator(lambda size: cupy.get_default_memory_pool().malloc(size + 2 * ROOM) + ROOM):
+        return entry.build()
+
+
 def measure(entry: Any, honest: bool) -> Figures:
     import torch
     from triton.testing import do_bench
@@ -70,7 +79,7 @@ def measure(entry: Any, honest: bool) -> Figures:
         calls = [lambda run=run: run(*case.inputs, *case.outputs) for run in case.variants.values()]
         figures["wall_ms"] = wall_ms(lambda: dm.bench(case))
         figures["do_bench_ms"] = wall_ms(lambda: [*map(do_bench, calls)])
-    return figures | {"peer_accepts": peer_accepts(entry.build())}
+    return figures | {"peer_accepts": peer_accepts(with_room(entry))}
 
 
 def summary(results: Figures) -> str:
