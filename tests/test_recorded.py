@@ -41,3 +41,9 @@ def test_the_manuals_accuracy_tables_are_the_recorded_ones(monkeypatch):
     summary, cases, _ = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\n\n")
     manual = (ROOT / "docs/accuracy.md").read_text()
     assert (summary in manual, cases in manual, cases.count("\n") > 30) == (True, True, True)
+
+
+def test_the_manuals_table_of_the_check_is_the_recorded_one():
+    command = [sys.executable, ROOT / "scripts/check_suite.py", "--show", REPORTS / "check-suite.json"]
+    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert (table in (ROOT / "docs/checking.md").read_text(), table.count("\n")) == (True, 5)
