@@ -83,7 +83,7 @@ def with_eviction_and_cupti(instance: Instance) -> float:
             instance()
         torch.cuda.synchronize()
     sums_ns: list[float] = []
-    for record in sorted(records, key=lambda record: record.start):
+    for record in sorted(records.activities, key=lambda record: record.start):
         if record.operation.name == "evict":
             sums_ns.append(0)
         else:

@@ -6,7 +6,8 @@ from typing import Any, Literal, TypedDict
 from dualmode.api.misplaced import misplaced_keywords
 from dualmode.errors import UsageError
 from dualmode.runs.names import case_id
-from dualmode.runs.records import CaseSpec, Math, Note
+from dualmode.runs.records import CaseSpec, Note
+from dualmode.runs.steps import Math
 from dualmode.workloads.case import Case, Function
 from dualmode.workloads.definition import Workload
 

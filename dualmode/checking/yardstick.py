@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from dualmode.dtypes import DType
 from dualmode.gpu.mismatch import Mismatch
-from dualmode.runs.records import Math
+from dualmode.runs.steps import Math
 
 ROOM = 4
 RMS_OF_ONE_ROUNDING = 0.425  # in unit roundoffs, for values that are spread over the powers of two

@@ -44,7 +44,7 @@ class CudaGpu:
         self.arrays = CudaArrays(index, device.sm_count)
         self.record, self.time, self.unseen_us = timers.record, timers.time, timers.unseen_us
         self.trace, self.evict, self.evicting = timers.trace, evictor.evict, timers.evicting
-        self.monitor = nvml.monitor
+        self.follow, self.monitor = timers.follow, nvml.monitor
         self.switch_context = SpareContext(index).visit
 
     def machine(self) -> Machine:

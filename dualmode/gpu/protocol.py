@@ -231,6 +231,22 @@ class Activity(NamedTuple):
     end: float
     operation: Operation
     in_graph: bool = False
+    stream: int = 0
+    correlation: int = 0
+
+
+class ApiCall(NamedTuple):
+    """A call of CUDA's that put `activities` on the GPU, or else waited for it. `mark` was in force; 0 is none."""
+
+    name: str
+    start: float
+    end: float
+    mark: int = 0
+    activities: Sequence[Activity] = ()
+
+
+Mark = Callable[[int], None]
+"""Gives a number to this thread's further calls of CUDA."""
 
 
 @dataclass(frozen=True)
@@ -283,6 +299,12 @@ class Gpu(Protocol):
 
     def trace(self, blocks: Sequence[Block]) -> list[TracedRun]:
         """As `time`, but it tells what ran. Raises TraceUnavailableError."""
+
+    def follow(self, steps: Sequence[Callable[[Mark], object]]) -> list[list[ApiCall]]:
+        """Calls each, as a plain loop does, and tells what each asked of CUDA, in the order of asking.
+
+        All times are on one clock, in microseconds. Raises TraceUnavailableError.
+        """
 
     def evict(self) -> None:
         """Pushes everything out of the L2 cache."""

@@ -10,7 +10,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dualmode.runs.records import Device, Math
+from dualmode.runs.records import Device
+from dualmode.runs.steps import Math
 
 
 @dataclass(frozen=True)

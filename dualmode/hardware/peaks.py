@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dualmode.hardware.cards import find_card
-from dualmode.runs.records import CacheState, Device, Math, Work
+from dualmode.runs.records import CacheState, Device, Work
+from dualmode.runs.steps import Math
 from dualmode.text.units import format_percent
 
 # Jetson and GB10 share LPDDR with the CPU, and the formula for a card's own memory is not known to hold there.

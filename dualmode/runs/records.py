@@ -5,14 +5,13 @@ from typing import Literal
 from msgspec import Struct
 
 from dualmode.runs.settings import BenchSettings, ProfileSettings, Regime, Timer, Tool
+from dualmode.runs.steps import Math, StepTrace
 
 FORMAT_VERSION = 1
 
 Value = bool | int | float | str
 Status = Literal["ok", "wrong", "failed", "skipped"]
 CacheState = Literal["cold", "partial", "warm"]
-Math = Literal["fp64", "fp64-tensor", "fp32", "tf32", "fp16", "fp16-acc16", "bf16", "fp8", "int8"]
-"""The arithmetic that sets a case's peak. fp64 and fp32 use the plain pipes; the others use tensor cores."""
 Purpose = Literal["counters", "trace", "cache"]
 """Why a profiler ran: ncu for counters, nsys for a trace, or one pass of ncu to prove the cache state."""
 
@@ -162,7 +161,8 @@ class Measurement(Struct, frozen=True, kw_only=True):
     `settling` is a sustained test's warm-up, with `at_s` below zero. `kernels` and `operations` say what one
     launch puts on the GPU, where a graph or the trace could tell. `traced` is from a replay of the timed block.
     `alone_time_us` is set only where launches overlap each other. With `evicted`, the L2 was emptied before each
-    block. `info` is the case's own extra columns.
+    block. `inferred` is the work of its PyTorch operators, and `step` is what `explain` traced. `info` is the case's
+    own extra columns.
     """
 
     variant: str
@@ -185,6 +185,8 @@ class Measurement(Struct, frozen=True, kw_only=True):
     check: Check | None = None
     telemetry: Telemetry | None = None
     joules_per_launch: float | None = None
+    inferred: Work | None = None
+    step: StepTrace | None = None
     info: dict[str, Value] = {}
     notes: tuple[Note, ...] = ()
 

@@ -7,7 +7,7 @@ from typing import Literal
 from dualmode.dtypes import dtype_of
 from dualmode.errors import Skip, UsageError
 from dualmode.gpu.opening import open_gpu
-from dualmode.runs.records import Math
+from dualmode.runs.steps import Math
 from dualmode.workloads.case import Function
 from dualmode.workloads.definition import Shorthand
 

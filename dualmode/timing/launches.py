@@ -92,7 +92,7 @@ class TracedBlock:
 
 def _covered_us(activities: Iterable[Activity]) -> float:
     total = reached = 0.0
-    for start, end, _, _ in activities:
+    for start, end, *_ in activities:
         if end > reached:
             total, reached = total + end - max(start, reached), end
     return total

@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 
 from dualmode.dtypes import python_scalar
 from dualmode.errors import UsageError
-from dualmode.runs.records import Math, Value
+from dualmode.runs.records import Value
+from dualmode.runs.steps import Math
 
 Function = Callable[..., Any]
 

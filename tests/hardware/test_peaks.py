@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from dualmode.hardware.cards import CARDS
 from dualmode.hardware.peaks import peak_bandwidth, peak_flops, roofline
-from dualmode.runs.records import Device, Math, Work
+from dualmode.runs.records import Device, Work
+from dualmode.runs.steps import Math
 
 
 def device(name, capability, sm_count=100, **fields):

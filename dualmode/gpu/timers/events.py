@@ -15,13 +15,13 @@ import cupy
 
 from dualmode.gpu.collection import no_collection
 from dualmode.gpu.driver import call, cu
-from dualmode.gpu.protocol import Enqueue, TimerRefusedError, Timing, TracedRun
+from dualmode.gpu.protocol import ApiCall, Enqueue, Mark, TimerRefusedError, Timing, TracedRun
 from dualmode.gpu.timers.capture import captured
 from dualmode.gpu.timers.clock import ClockStamps
 from dualmode.gpu.timers.evictor import Evictor
 from dualmode.gpu.timers.gate import Gate
 from dualmode.gpu.timers.graph import GraphBlock, graph_block
-from dualmode.gpu.tracing.blocks import by_block
+from dualmode.gpu.tracing.blocks import by_block, by_step
 from dualmode.gpu.tracing.cupti import recording
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.settings import Timer
@@ -73,8 +73,18 @@ class Timers:
         stamps = ClockStamps(self._stamp, len(blocks))
         with recording() as records:
             timings = self._run(blocks, stamps)
-        found = by_block(records, [TIMERS[block.timer].replays for block in blocks], stamps.span_us())
+        found = by_block(records.activities, [TIMERS[block.timer].replays for block in blocks], stamps.span_us())
         return [TracedRun(activities, timing.clock_mhz) for activities, timing in zip(found, timings, strict=True)]
+
+    def follow(self, steps: Sequence[Callable[[Mark], object]]) -> list[list[ApiCall]]:
+        stamps = ClockStamps(self._stamp, len(steps))
+        with recording(calls=True) as records, no_collection():
+            stamps.stamp(0, 0)
+            for index, step in enumerate(steps):
+                step(records.mark)
+                stamps.stamp(index, 1)
+            cupy.cuda.runtime.deviceSynchronize()
+        return by_step(records.activities, records.calls, len(steps), stamps.span_us())
 
     def evicting(self, block: Any) -> Any:
         self._evictor.evict()  # it allocates and loads its kernel, which it must not do behind a gate

@@ -1,19 +1,33 @@
 """Borrowing CUPTI, which serves one client at a time, for a few milliseconds."""
 
 import ctypes
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from ctypes import POINTER, byref, c_size_t, c_uint32, c_void_p
+from ctypes import POINTER, byref, c_size_t, c_uint32, c_uint64, c_void_p
+from dataclasses import dataclass, field
 from functools import cache
 
-from dualmode.gpu.protocol import Activity, TraceUnavailableError
-from dualmode.gpu.tracing.records import KINDS, read_record
+from dualmode.gpu.protocol import Activity, ApiCall, Mark, TraceUnavailableError
+from dualmode.gpu.tracing import records
 
 _BUFFER_BYTES = 2 << 20  # about 9,000 records, so that CUPTI's own thread seldom has to call into Python
 _FORCED = 1
 _TAKEN = 39  # CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
 _TAKEN_ADVICE = "Time it outside the profiler or debugger."
+_DOMAINS = {records.DRIVER_KIND: 1, records.RUNTIME_KIND: 2}  # of cuptiGetCallbackName
+_OUR_MARKS = 5  # CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2; PyTorch uses the two before it
+_VERSION = re.compile(r"(_v\d+|_pt[sd][sz])+$")
+
+
+@dataclass
+class Records:
+    """They are filled on leaving the recording, with the work that had ended by then. `calls` are by correlation id."""
+
+    mark: Mark
+    activities: list[Activity] = field(default_factory=list)
+    calls: dict[int, ApiCall] = field(default_factory=dict)
 
 
 class _Client:
@@ -21,7 +35,11 @@ class _Client:
         self._library = library
         self._lent: dict[int, ctypes.Array[ctypes.c_char]] = {}
         self._spare: list[ctypes.Array[ctypes.c_char]] = []
-        self._found: list[Activity] = []
+        self._found, self._marks = Records(self._mark), dict[int, int]()
+        self._push = library.cuptiActivityPushExternalCorrelationId
+        self._pop = library.cuptiActivityPopExternalCorrelationId
+        self._push.argtypes, self._pop.argtypes = (c_uint32, c_uint64), (c_uint32, c_void_p)
+        self._name = cache(self._function_name)
         # CUPTI keeps these two addresses for the life of the process.
         self._callbacks = (
             ctypes.CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_size_t))(self._lend),
@@ -29,16 +47,41 @@ class _Client:
         )
 
     @contextmanager
-    def recording(self) -> Iterator[list[Activity]]:
+    def recording(self, calls: bool) -> Iterator[Records]:
         """The callbacks are registered each time, since torch.profiler puts its own in their place."""
-        self._found = []
+        self._found, self._marks = Records(self._mark), {}
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
         with ExitStack() as stack:
             stack.callback(self._library.cuptiActivityFlushAll, _FORCED)
-            for kind in KINDS:
+            stack.callback(self._mark, 0)
+            for kind in (*records.KINDS, *((*_DOMAINS, records.MARK_KIND) if calls else ())):
                 self._call("cuptiActivityEnable", kind)
                 stack.callback(self._library.cuptiActivityDisable, kind)
             yield self._found
+        for correlation in self._marks.keys() & self._found.calls.keys():
+            self._found.calls[correlation] = self._found.calls[correlation]._replace(mark=self._marks[correlation])
+
+    def _mark(self, number: int) -> None:
+        self._pop(_OUR_MARKS, None)
+        if number:
+            self._push(_OUR_MARKS, number)
+
+    def _function_name(self, kind: int, callback: int) -> str:
+        name = ctypes.c_char_p()
+        self._library.cuptiGetCallbackName(_DOMAINS[kind], callback, byref(name))
+        return _VERSION.sub("", (name.value or b"a CUDA call").decode())
+
+    def _read(self, address: int) -> None:
+        kind = c_uint32.from_address(address).value
+        if kind in _DOMAINS:
+            call = records.ApiRecord.from_address(address)
+            # The runtime's call comes after the driver's calls that it made, and has their id.
+            self._found.calls[call.correlationId] = ApiCall(self._name(kind, call.cbid), call.start, call.end)
+        elif kind == records.MARK_KIND:
+            if (mark := records.MarkRecord.from_address(address)).externalKind == _OUR_MARKS:
+                self._marks[mark.correlationId] = mark.externalId
+        elif activity := records.read_record(address):
+            self._found.activities.append(activity)
 
     def _call(self, function: str, *args: object) -> None:
         if (status := getattr(self._library, function)(*args)) == _TAKEN:
@@ -58,8 +101,7 @@ class _Client:
         record = c_void_p()
         arguments = (c_void_p(address), c_size_t(used), byref(record))
         while not self._library.cuptiActivityGetNextRecord(*arguments):
-            if activity := read_record(record.value or 0):
-                self._found.append(activity)
+            self._read(record.value or 0)
         if address in self._lent:
             self._spare.append(self._lent.pop(address))
 
@@ -76,12 +118,12 @@ def _client() -> _Client | str:
 
 
 @contextmanager
-def recording() -> Iterator[list[Activity]]:
-    """The list is filled on leaving, with the work that had ended by then. Raises TraceUnavailableError."""
+def recording(calls: bool = False) -> Iterator[Records]:
+    """With `calls`, also of the host's calls of CUDA, which slows each. Raises TraceUnavailableError."""
     if getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False):
         raise TraceUnavailableError("torch.profiler is using CUPTI", _TAKEN_ADVICE)
     if isinstance(client := _client(), str):
         advice = "Install nvidia-cuda-cupti (nvidia-cuda-cupti-cu12 for CUDA 12), and cuda-pathfinder 1.4.1 or newer."
         raise TraceUnavailableError(client, advice)
-    with client.recording() as found:
+    with client.recording(calls) as found:
         yield found

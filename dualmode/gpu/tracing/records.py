@@ -11,6 +11,7 @@ from dualmode.text.kernel_names import demangle
 
 DIRECTIONS = ("", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP")
 _operation = lru_cache(maxsize=4096)(Operation)
+_PLACE = (("_context", c_uint64), ("streamId", c_uint32), ("correlationId", c_uint32), ("_kinds", c_uint8 * 16))
 
 
 class KernelRecord(Structure):
@@ -21,11 +22,14 @@ class KernelRecord(Structure):
         ("_partitioned_cache", c_uint64),
         ("start", c_uint64),
         ("end", c_uint64),
-        ("_place", c_uint8 * 20),
+        ("_place", c_uint8 * 16),
+        ("streamId", c_uint32),
         *((f"{extent}{axis}", c_int32) for extent in ("grid", "block") for axis in "XYZ"),
         ("staticSharedMemory", c_int32),
         ("dynamicSharedMemory", c_int32),
-        ("_local_memory_and_ids", c_uint8 * 20),
+        ("_local_memory", c_uint8 * 8),
+        ("correlationId", c_uint32),
+        ("_grid", c_uint64),
         ("name", c_char_p),
         ("_launch", c_uint8 * 32),
         ("graphNodeId", c_uint64),
@@ -48,7 +52,7 @@ class MemcpyRecord(Structure):
         ("_size", c_uint8 * 11),
         ("start", c_uint64),
         ("end", c_uint64),
-        ("_place", c_uint8 * 32),
+        *_PLACE,
         ("graphNodeId", c_uint64),
     )
 
@@ -62,7 +66,7 @@ class MemsetRecord(Structure):
         ("_value_and_size", c_uint8 * 12),
         ("start", c_uint64),
         ("end", c_uint64),
-        ("_place", c_uint8 * 32),
+        *_PLACE,
         ("graphNodeId", c_uint64),
     )
 
@@ -70,6 +74,24 @@ class MemsetRecord(Structure):
         return _operation("memset")
 
 
+class ApiRecord(Structure):
+    _fields_ = (
+        ("kind", c_uint32),
+        ("cbid", c_uint32),
+        ("start", c_uint64),
+        ("end", c_uint64),
+        ("_thread", c_uint64),
+        ("correlationId", c_uint32),
+    )
+
+
+class MarkRecord(Structure):
+    """CUPTI calls it an external correlation."""
+
+    _fields_ = (("kind", c_uint32), ("externalKind", c_uint32), ("externalId", c_uint64), ("correlationId", c_uint32))
+
+
+DRIVER_KIND, RUNTIME_KIND, MARK_KIND = 4, 5, 39
 KINDS: dict[int, type[KernelRecord | MemcpyRecord | MemsetRecord]] = {
     1: MemcpyRecord,  # CUPTI_ACTIVITY_KIND_MEMCPY
     2: MemsetRecord,  # CUPTI_ACTIVITY_KIND_MEMSET
@@ -82,4 +104,5 @@ def read_record(address: int) -> Activity | None:
     if (layout := KINDS.get(c_uint32.from_address(address).value)) is None:
         return None
     record = layout.from_address(address)
-    return Activity(record.start, record.end, record.operation(), bool(record.graphNodeId))
+    ids = record.streamId, record.correlationId
+    return Activity(record.start, record.end, record.operation(), bool(record.graphNodeId), *ids)

@@ -7,8 +7,9 @@ from typing import Any
 from dualmode.errors import UsageError
 from dualmode.gpu.layout import Layout, distinct_bytes
 from dualmode.gpu.protocol import Array, Arrays, Gpu
-from dualmode.runs.records import Math, Work
+from dualmode.runs.records import Work
 from dualmode.runs.settings import BenchSettings
+from dualmode.runs.steps import Math
 from dualmode.workloads.buffers.reach import Reach
 from dualmode.workloads.case import Case, Function
 from dualmode.workloads.fill import Filling, filling

@@ -8,7 +8,7 @@ from dualmode.report.html.charts.chart import Chart, axis, guide, series
 from dualmode.report.html.charts.throughput import row_hover
 from dualmode.results.groups import RowGroup, value_text
 from dualmode.results.row import Row
-from dualmode.runs.records import Math
+from dualmode.runs.steps import Math
 from dualmode.text.escaping import chart_text
 from dualmode.text.kernel_names import shorten
 from dualmode.text.units import format_number

@@ -1,0 +1,36 @@
+"""Whose code a file is. PyTorch's own lines explain nothing, and a library's are seldom the user's to edit."""
+
+import re
+import sysconfig
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+Owner = Literal["framework", "library", "user"]
+
+_FRAMEWORKS = "torch|functorch|triton|cupy|cupyx|cupy_backends|cloudpickle"
+_INSTALLED = re.compile(r"/(?:site|dist)-packages/")
+_FRAMEWORK = re.compile(rf"/(?:site|dist)-packages/(?:{_FRAMEWORKS})/")
+# Inductor writes its code to files that are named by a hash, in a folder that the user may choose.
+_GENERATED = re.compile(r"(?:^|/)(\w\w)/c\1[a-z2-7]{49}\.py$|^<(?!ipython-input|stdin|python-input)")
+_OWN = Path(__file__).parents[1]
+_PYTHONS = f"{sysconfig.get_path('stdlib')}/"
+
+
+@lru_cache(maxsize=4096)
+def owner_of(path: str) -> Owner:
+    """Python's own library and dualmode count with the frameworks, but the built-in workloads stand for a user's."""
+    if _FRAMEWORK.search(path) or _GENERATED.search(path):
+        return "framework"
+    if path.startswith(f"{_OWN}/"):
+        return "user" if path.startswith(f"{_OWN}/suite/") else "framework"
+    return "library" if _INSTALLED.search(path) else "framework" if path.startswith(_PYTHONS) else "user"
+
+
+def is_framework(module: str) -> bool:
+    """By a module's name, for one that was built from source and so lies elsewhere."""
+    return module.partition(".")[0] in _FRAMEWORKS.split("|")
+
+
+def location_of(path: str, line: int) -> str:
+    return f"{path.rpartition('/')[2]}:{line}"
