@@ -10,7 +10,7 @@ from dualmode.comparison.verdict import MEMORY_BOUND_PCT, ComparedTime, Regressi
 from dualmode.errors import UsageError
 from dualmode.results.launches import Kernel, Launches
 from dualmode.results.model import RunSet
-from dualmode.results.programs import WholeProfile, whole_profile
+from dualmode.results.whole_profile import WholeProfile, whole_profile
 from dualmode.runs.records import Note
 from dualmode.text.kernel_names import short_name
 from dualmode.text.phrases import format_count, format_first
