@@ -76,9 +76,13 @@ RANGES: Columns = {
     "start_ns": NAN,
     "gpu_start_ns": NAN,
     "gpu_duration_ns": NAN,  # from the start of its first GPU operation to the end of its last
+    "gpu_busy_ns": NAN,  # how long any of those operations ran; missing where they are not all known
     "gpu_operations": NAN,
     "process": NAN,
     "thread": NAN,  # missing for a start/end range, which encloses the work of every thread
+    "op_id": NAN,  # these three are what PyTorch's emit_nvtx appended to the name
+    "seq": NAN,
+    "sizes": None,  # "[[8, 64], [64, 64], []]"
 }
 
 

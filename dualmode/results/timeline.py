@@ -11,6 +11,7 @@ from dualmode.exports.model import Export
 T = TypeVar("T")
 _MOST_GAPS = 1000
 _OPERATION_COLUMNS = ["name", "start_ns", "duration_ns", "device"]
+_RANGE_COLUMNS = ["duration_ns", "gpu_duration_ns", "gpu_operations", "gpu_busy_ns"]
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,17 @@ class CopyTotal(CallTotal):
 
 @dataclass(frozen=True)
 class RangeTotal:
-    """`duration_ns` is on the host; `gpu_duration_ns` runs from the first GPU operation to the last."""
+    """`duration_ns` is on the host. `gpu_busy_ns` is how long its GPU operations ran, and NaN where they are unknown.
+
+    `gpu_duration_ns` is their span, from the first one's start to the last one's end, with the idle time in between.
+    """
 
     name: str
     count: int
     duration_ns: float
     gpu_duration_ns: float
     gpu_operations: float
+    gpu_busy_ns: float
 
 
 @dataclass(frozen=True)
@@ -140,9 +145,23 @@ def _gaps(operations: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ranges(ranges: pd.DataFrame) -> pd.DataFrame:
-    columns = ["count", "duration_ns", "gpu_duration_ns", "gpu_operations"]
-    totals = ranges.groupby("name", sort=False)[columns].sum(min_count=1)
-    return totals.sort_values(["gpu_duration_ns", "duration_ns"], ascending=False, kind="stable").reset_index()
+    own = ranges[_RANGE_COLUMNS].mask(_inside_namesake(ranges), axis="index")
+    unknown = own["gpu_busy_ns"].isna() & own["gpu_duration_ns"].notna()
+    totals = own.assign(count=ranges["count"], unknown=unknown).groupby(ranges["name"], sort=False).sum(min_count=1)
+    totals["gpu_busy_ns"] = totals["gpu_busy_ns"].mask(totals.pop("unknown") > 0)
+    # A range without GPU work goes after those whose busy time is unknown.
+    order = ["gpu_busy_ns", "gpu_duration_ns", "duration_ns"]
+    return totals.sort_values(order, ascending=False, kind="stable", key=lambda ns: ns.where(ns > 0)).reset_index()
+
+
+def _inside_namesake(ranges: pd.DataFrame) -> pd.Series:
+    """The push/pop ranges whose time is already in another of their name, as when aten::sum calls aten::sum."""
+    pushed = ranges.dropna(subset=["start_ns", "thread"])
+    pushed = pushed.sort_values(["start_ns", "duration_ns"], ascending=[True, False])
+    owners = pushed.groupby(["name", "process", "thread"], sort=False, dropna=False).ngroup()
+    ends_ns = pushed["start_ns"] + pushed["duration_ns"]
+    inside = ends_ns <= ends_ns.groupby(owners).cummax().groupby(owners).shift()
+    return inside.reindex(ranges.index, fill_value=False)
 
 
 def _span_ns(operations: pd.DataFrame) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dualmode.exports.model import Export, nearest_first
+from dualmode.exports.nsys.labels import Label
 from dualmode.exports.nsys.nvtx import attribute
 from dualmode.exports.nsys.stats import RANKS
 from dualmode.text.kernel_names import parse_name
@@ -22,6 +23,8 @@ _REPORT_IN_NAME = re.compile(
 )
 # From this many launches on, equal totals prove one profile even if an option changed the kernels' names.
 _MANY_LAUNCHES = 20
+# A report in microseconds or milliseconds rounds each duration.
+_ROUNDING = 1e-3
 
 
 def join_nsys(exports: Sequence[Export]) -> list[tuple[list[Export], Export]]:
@@ -110,8 +113,9 @@ def _join(union: Export, page: Export) -> Export:
     if len(page.ranges):
         # A projection lists only the ranges with GPU work; the others come from the next report.
         traced = ranges["start_ns"].notna().any() and page.ranges["start_ns"].notna().any()
-        keys = ["name", "start_ns"] if traced else ["name"]
-        new = ~pd.MultiIndex.from_frame(page.ranges[keys]).isin(pd.MultiIndex.from_frame(ranges[keys]))
+        keys = ["name", "start_ns"] if traced else list(Label._fields)
+        found = page.ranges[keys].merge(ranges[keys].drop_duplicates(), how="left", indicator=True)
+        new = (found["_merge"] == "left_only").to_numpy()
         ranges = pd.concat([ranges, page.ranges[new]], ignore_index=True) if len(ranges) else page.ranges
     api_calls = page.api_calls if union.api_calls.empty or page.kind == "cuda_api_trace" else union.api_calls
     return replace(union, launches=launches, memory_ops=memory_ops, api_calls=api_calls, ranges=ranges)
@@ -139,7 +143,8 @@ def _ranges_from_summary(launches: pd.DataFrame, by_range: pd.DataFrame) -> pd.S
     counts, durations = launches["launches"].to_numpy(), launches["duration_ns"].to_numpy()
     for kernel, count, duration, names in by_range[["kernel", "launches", "duration_ns", "ranges"]].to_numpy():
         rows = np.asarray(of_kernel.get(kernel, ()), np.intp)
-        if count != counts[rows].sum():
+        # A range inside another of its name counts a launch twice, so the count alone proves nothing.
+        if count != counts[rows].sum() or abs(duration - durations[rows].sum()) > _ROUNDING * duration:
             rows = rows[(durations[rows] == duration) & (counts[rows] == count)]
             rows = rows if len(rows) == 1 else rows[:0]
         for row in rows:

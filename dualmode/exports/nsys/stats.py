@@ -9,6 +9,7 @@ import pandas as pd
 
 from dualmode.exports.model import API_CALLS, LAUNCHES, MEMORY_OPS, RANGES, Columns, Export, frame
 from dualmode.exports.nsys.database import GRAPH
+from dualmode.exports.nsys.labels import Label, parse_label
 from dualmode.exports.nsys.nvtx import attribute
 from dualmode.exports.tables import units
 from dualmode.exports.tables.numbers import Cells, dimensions
@@ -78,24 +79,25 @@ def _read(table: Table, report: _Report) -> Export:
     shared = _numbers(table)
     shared["device"] = table.text("device|devid", lambda cell: cell or None)
     shared["grid"], shared["block"] = _dimensions(table, "gridxyz", _GRID), _dimensions(table, "blockxyz", _BLOCK)
-    shared["ranges"] = table.text("nvtx range", lambda cell: (_range_name(cell),) if cell else ())
+    shared["ranges"] = table.text("nvtx range", lambda cell: (parse_label(cell).name,) if cell else ())
     shared["thread"] = np.where(table.text("style") == "StartEnd", np.nan, shared["thread"])
     shared["launches"] = shared["count"]
     order = np.argsort(shared["start_ns"], kind="stable")
 
-    def part(what: str, columns: Columns, convert: Callable[[str], str] = str) -> pd.DataFrame:
+    def part(what: str, columns: Columns, convert: Callable[[str], object] = str) -> pd.DataFrame:
         rows = order[holds[order] == what]
         names = table.text(name, convert)[rows] if len(rows) else np.empty(0, object)
         return frame(columns, {next(iter(columns)): names} | {k: v[rows] for k, v in shared.items() if k in columns})
 
+    launches = part("kernel", LAUNCHES)
     export = Export(
         table.path,
         "nsys",
         report.kind,
-        launches=part("kernel", LAUNCHES),
+        launches=_by_range(launches) if report.kind == "nvtx_kern_sum" else launches,
         memory_ops=part("memory", MEMORY_OPS, _operation),
         api_calls=part("api", API_CALLS),
-        ranges=part("range", RANGES, _range_name),
+        ranges=_with_labels_apart(part("range", RANGES, parse_label)),
     )
     export = replace(export, warnings=_warnings(export))
     return attribute(export) if report.kind == "timeline" else export
@@ -131,9 +133,19 @@ def _dimensions(table: Table, joined: str, apart: Sequence[str]) -> Cells:
     return np.fromiter((size if all(size) else None for size in sizes), object, len(packed))[codes]
 
 
-def _range_name(cell: str) -> str:
-    """nsys writes `domain:name`, with an empty default domain."""
-    return cell.removeprefix(":")
+def _with_labels_apart(ranges: pd.DataFrame) -> pd.DataFrame:
+    """From a frame with a Label in place of each name."""
+    labels = ranges["name"].to_numpy()
+    parts = frame(RANGES, {field: [label[at] for label in labels] for at, field in enumerate(Label._fields)})
+    return ranges.assign(**{field: parts[field] for field in Label._fields})
+
+
+def _by_range(launches: pd.DataFrame) -> pd.DataFrame:
+    """nsys sums by a range's whole text, which under emit_nvtx is another one for each call."""
+    keys = ["ranges", "kernel", "process", "thread"]
+    totals = launches.groupby(keys, sort=False, dropna=False)[["launches", "duration_ns"]].transform("sum", min_count=1)
+    merged = launches.assign(launches=totals["launches"], duration_ns=totals["duration_ns"])
+    return merged.drop_duplicates(keys, ignore_index=True)
 
 
 def _operation(name: str) -> str:

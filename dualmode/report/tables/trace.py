@@ -34,7 +34,8 @@ def trace_tables(timeline: Timeline, name_limit: int, most: int) -> list[tuple[S
         (
             names("NVTX range", (span.name for span in ranges), cut),
             numbers("count", (span.count for span in ranges), format_whole),
-            numbers("on the GPU", (span.gpu_duration_ns for span in ranges), format_duration_ns),
+            numbers("on the GPU", (span.gpu_busy_ns or None for span in ranges), format_duration_ns),
+            numbers("GPU span", (span.gpu_duration_ns for span in ranges), format_duration_ns),
             numbers("on the host", (span.duration_ns for span in ranges), format_duration_ns),
             numbers("operations", (span.gpu_operations for span in ranges), format_whole, spare=1),
         ),
