@@ -72,6 +72,11 @@ class Child:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    @property
+    def guard_pid(self) -> int:
+        """Everything that the command starts stays below this process, even a daemon."""
+        return self._guard.pid
+
     def poll(self) -> int | None:
         """The exit status, once the process and its descendants have all ended."""
         return self._guard.poll()

@@ -11,6 +11,7 @@ from dualmode.errors import MeasurementError
 from dualmode.exports import failures
 from dualmode.exports.failures import Failure
 from dualmode.profiling.arguments import ProfilerJob
+from dualmode.profiling.forks import SPAWN_ADVICE
 from dualmode.runs.methods import TOOLS
 from dualmode.runs.settings import Tool
 
@@ -93,8 +94,11 @@ def _with_stderr(failure: Failure, logs: ProfilerLogs) -> Failure:
     return replace(failure, cause="\n    ".join([f"{failure.cause} Its stderr ends:", *lines]))
 
 
-def nothing_recorded(tool: Tool, job: ProfilerJob, has_report: bool) -> Failure:
-    """Neither tool says why it recorded nothing, so this names only the causes that the settings leave open."""
+def nothing_recorded(tool: Tool, job: ProfilerJob, has_report: bool, forked: bool = False) -> Failure:
+    """Neither tool says why it recorded nothing, so this names only the causes that the settings leave open.
+
+    `forked` is whether a forked process used CUDA.
+    """
     (code, head, work), settings = _NOTHING[tool], job.settings
     causes, cures = [], []
     if job.own_program and not settings.from_start and not has_report:
@@ -106,6 +110,9 @@ def nothing_recorded(tool: Tool, job: ProfilerJob, has_report: bool) -> Failure:
     if "launch_skip" in TOOLS[tool].settings and settings.launch_skip:
         causes.append(f"made no more launches than the {settings.launch_skip} that were skipped")
         cures.append("lower --launch-skip")
+    if forked:
+        causes.append("used the GPU in a forked process, which nsys does not trace")
+        cures.append(SPAWN_ADVICE)
     if not causes:
         causes.append(work if settings.from_start else f"{work} while the profiler was on")
         cures.append("check that it reaches its GPU work")

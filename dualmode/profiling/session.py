@@ -13,6 +13,7 @@ from dualmode.exports.reports import export_with, take_raw_page
 from dualmode.exports.tools import find_tool, numbers_in
 from dualmode.processes import Waiting
 from dualmode.profiling import arguments, outcome
+from dualmode.profiling.forks import ForkWatcher, forked_worker_note, untraced
 from dualmode.runs.methods import TOOLS
 from dualmode.runs.records import Note, ProfileRecord, Purpose
 from dualmode.runs.settings import CacheChoice, ProfileSettings, Tool
@@ -20,6 +21,7 @@ from dualmode.runs.writing import storable_command
 
 _COMMAND_LINES = {"ncu": arguments.ncu_arguments, "nsys": arguments.nsys_arguments}
 _FAILURES = {"ncu": outcome.ncu_failure, "nsys": outcome.nsys_failure}
+_BLIND_TO_FORKS = {"nsys"}
 _REPORT_LIMIT_S = 180.0
 """How long a profiler may go on after its program has ended."""
 
@@ -47,6 +49,7 @@ class ProfilerSession(processes.Child):
         settings = ProfileSettings() if purpose == "cache" else settings
         self._job = arguments.ProfilerJob(self._found.path, purpose, self.folder, settings, cache, own_program)
         self._cut_short: Failure | None = None
+        self._forks: ForkWatcher | None = None
         self.stdout, self.stderr = self.folder / "stdout.log", self.folder / "stderr.log"
         self.failure: Failure | None = None
         """After `finish`: why the record's status is not "ok", with the error that stands for it."""
@@ -58,7 +61,13 @@ class ProfilerSession(processes.Child):
 
     def __enter__(self) -> Self:
         self._started = time.monotonic()
-        return super().__enter__()
+        super().__enter__()
+        self._forks = ForkWatcher(self.guard_pid) if self._tool in _BLIND_TO_FORKS else None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_watching()
+        super().__exit__()
 
     def time_out(self, limit_s: float) -> None:
         """As `interrupt`, and the record will name the limit and the kernel that ncu had reached."""
@@ -79,11 +88,12 @@ class ProfilerSession(processes.Child):
     def finishing(self) -> Waiting[ProfileRecord]:
         if self.wait(_REPORT_LIMIT_S) is None:
             self.time_out(_REPORT_LIMIT_S)
+        forks = self._end_watching()
         printed = take_raw_page(self.folder / arguments.NCU_LOG) if self._job.purpose == "cache" else None
         files = (self.folder / arguments.NCU_LOG, self.stdout, self.stderr)
         logs = outcome.ProfilerLogs(self._tool, self.poll(), *map(processes.read_log, files))
         reports = sorted(self.folder.glob(f"*{TOOLS[self._tool].suffix}"), key=numbers_in)
-        exports, export_failure = yield from self._export(reports, printed if logs.status == 0 else None)
+        exports, export_failure = yield from self._export(reports, printed if logs.status == 0 else None, bool(forks))
         self.failure = self._cut_short or _FAILURES[self._tool](logs, self._job) or export_failure
         return ProfileRecord(
             tool=self._tool,
@@ -94,11 +104,13 @@ class ProfilerSession(processes.Child):
             settings=self._job.settings,
             report=reports[0].name if reports else None,
             exports=tuple(path.name for path in exports),
-            notes=self._notes(len(reports)),
+            notes=self._notes(len(reports), untraced(forks, exports)),
             wall_s=time.monotonic() - self._started,
         )
 
-    def _export(self, reports: list[Path], printed: Path | None) -> Waiting[tuple[list[Path], Failure | None]]:
+    def _export(
+        self, reports: list[Path], printed: Path | None, forked: bool
+    ) -> Waiting[tuple[list[Path], Failure | None]]:
         exports = [printed] if printed else []
         for report in () if printed else reports:
             try:
@@ -111,15 +123,20 @@ class ProfilerSession(processes.Child):
             self.launches, failure = outcome.survey_raw_page(exports[0], self._job.settings.metrics)
             if self.launches:
                 return exports, failure
-        return [], outcome.nothing_recorded(self._tool, self._job, bool(reports))
+        return [], outcome.nothing_recorded(self._tool, self._job, bool(reports), forked)
 
     def _status(self, exports: list[Path]) -> Literal["ok", "failed", "unavailable"]:
         if self.failure is None:
             return "ok"
         return "unavailable" if self.failure.error is MachineError and not exports else "failed"
 
-    def _notes(self, reports: int) -> tuple[Note, ...]:
+    def _end_watching(self) -> set[int]:
+        return self._forks.finish() if self._forks else set()
+
+    def _notes(self, reports: int, missed_forks: list[int]) -> tuple[Note, ...]:
         notes = [Note(self.failure.code, self.failure.cause, self.failure.cure, "error")] if self.failure else []
+        if missed_forks:
+            notes.append(forked_worker_note(missed_forks))
         if reports >= arguments.MAX_CAPTURE_RANGES:
             evidence = f"nsys traced the first {reports} cudaProfilerStart ranges, and ignored any later ones."
             notes.append(Note("range-limit", evidence, "Use --from-start to trace the whole program."))
