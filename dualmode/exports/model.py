@@ -1,4 +1,4 @@
-"""What an Nsight export holds, as tidy frames in base units: ns, bytes, hertz, percent. Missing is NaN, never 0."""
+"""What a profiler's file holds, as tidy frames in base units: ns, bytes, hertz, percent. Missing is NaN, never 0."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from dualmode.runs.settings import Tool
+from dualmode.runs.methods import Profiler
+from dualmode.runs.records import Note
 from dualmode.text.phrases import shared_length
 
 DecimalMark = Literal["point", "comma"]
@@ -99,6 +100,28 @@ def frame(columns: Columns, values: Mapping[str, Any] | None = None) -> pd.DataF
     return pd.DataFrame(data | {name: np.asarray(column) for name, column in values.items()}, copy=False)
 
 
+# How PyTorch begins the names of a node of the backward pass, and of the label around each step of a schedule.
+BACKWARD_NODE = "autograd::engine::evaluate_function"
+PROFILER_STEP = "ProfilerStep#"
+
+
+@dataclass(frozen=True, eq=False)
+class HostEvents:
+    """What PyTorch and Python were doing.
+
+    `operators` and `functions` have `name`, `start_ns`, `duration_ns`, `process` and `thread`, in the order of their
+    starts, the longer of two first. An operator also has autograd's `sequence` number, and `inputs`: None, or a JSON
+    array of its arguments' dims, strides, types and values. Equal names and inputs are one object.
+
+    `links` lead from a forward operator, at `process`, `thread` and `start_ns`, to its node of the backward pass, at
+    `thread_backward` and `start_ns_backward`.
+    """
+
+    operators: pd.DataFrame
+    functions: pd.DataFrame
+    links: pd.DataFrame
+
+
 @dataclass(frozen=True, eq=False)
 class Export:
     """One file, or several pages of one profile. A frame is empty, with its columns, where there is no such data.
@@ -109,7 +132,7 @@ class Export:
     """
 
     path: Path
-    tool: Tool
+    tool: Profiler
     kind: str  # the layout, such as "raw", "details", "source", "cuda_gpu_trace"; "raw+details" once combined
     errors: tuple[str, ...] = ()  # the log's ==ERROR== lines
     launches: pd.DataFrame = field(default_factory=lambda: frame(LAUNCHES))
@@ -120,6 +143,8 @@ class Export:
     api_calls: pd.DataFrame = field(default_factory=lambda: frame(API_CALLS))
     ranges: pd.DataFrame = field(default_factory=lambda: frame(RANGES))
     warnings: tuple[str, ...] = ()  # what the reader left out, such as a row that was cut short
+    notes: tuple[Note, ...] = ()  # what the profiler was not asked to record, and how to ask for it
+    host: HostEvents | None = None  # only in a trace of torch.profiler
 
     def __post_init__(self) -> None:
         if self.metrics.columns.empty:

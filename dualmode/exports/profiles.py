@@ -10,12 +10,13 @@ from dualmode.exports.model import Export
 from dualmode.exports.ncu.join import join_ncu
 from dualmode.exports.nsys.join import join_nsys
 from dualmode.exports.nsys.stats import COUNTED_FOR_EACH_RANGE
-from dualmode.runs.settings import Tool
+from dualmode.runs.methods import Profiler
 
 # Each takes one tool's exports and returns, for each profile among them, its members, best first, and their union.
-_JOINS: dict[Tool, Callable[[Sequence[Export]], list[tuple[list[Export], Export]]]] = {
+_JOINS: dict[Profiler, Callable[[Sequence[Export]], list[tuple[list[Export], Export]]]] = {
     "ncu": join_ncu,
     "nsys": join_nsys,
+    "torch": lambda traces: [([trace], trace) for trace in traces],
 }
 
 
@@ -41,7 +42,7 @@ def concatenate(exports: Sequence[Export]) -> Export:
 
     names = ("launches", "metrics", "rules", "source", "memory_ops", "api_calls", "ranges")
     frames: dict[str, Any] = {name: stacked(name) for name in names}
-    return _described(replace(exports[0], **frames), exports)
+    return _described(replace(exports[0], host=None, **frames), exports)
 
 
 def _described(union: Export, members: Sequence[Export]) -> Export:

@@ -12,6 +12,8 @@ from dualmode.exports.csv_file import read_csv
 from dualmode.exports.model import DecimalMark, Export
 from dualmode.exports.profiles import combine, concatenate
 from dualmode.exports.reports import export_report, report_tool
+from dualmode.exports.torch.document import GZIP, is_trace
+from dualmode.exports.torch.trace import read_trace
 from dualmode.runs.settings import ProfileSettings
 
 MAX_BYTES = 1_000_000_000
@@ -77,7 +79,8 @@ def _refusing(problem: str, *magic: bytes) -> Reader:
 READERS = (
     Reader(lambda file: bool(file.tools and report_tool(file.path)), _read_report),
     _refusing("is a profiler's report, not CSV. Name it *.ncu-rep or *.nsys-rep.", b"NVR\0", b"NVIDIA Tegra Profiler"),
-    _refusing("is compressed. Unpack it first.", b"\x1f\x8b", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd"),
+    Reader(lambda file: is_trace(file.path, file.binary), lambda file: read_trace(file.path, file.binary, MAX_BYTES)),
+    _refusing("is compressed. Unpack it first.", GZIP, b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd"),
     _refusing("is a workbook or an archive. Save the table as CSV.", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
     _refusing("is a database. Pass the .nsys-rep, or the output of `nsys stats --format csv`.", b"SQLite format 3"),
     Reader(lambda file: True, _read_text),

@@ -13,7 +13,7 @@ from dualmode.diagnosis.findings import Diagnoser, KernelDiagnosis
 from dualmode.diagnosis.readings import Values
 from dualmode.exports.model import Export
 from dualmode.results.counters import COUNTERS
-from dualmode.runs.methods import TOOLS
+from dualmode.runs.methods import PROFILERS
 from dualmode.runs.records import Note
 from dualmode.text.kernel_names import KernelName, parse_name
 from dualmode.text.units import known
@@ -26,7 +26,7 @@ class Recording:
     """One profile. A counter is worked out for all its launches when the first of them is asked for it."""
 
     def __init__(self, export: Export) -> None:
-        self.export, self.tool, self.traits = export, export.tool, TOOLS[export.tool]
+        self.export, self.tool, self.traits = export, export.tool, PROFILERS[export.tool]
         self.diagnoser = Diagnoser(export)
         self._columns: dict[str, Values] = {}
 
@@ -35,14 +35,14 @@ class Recording:
         return Launches(self, list(range(len(self.export.launches))))
 
     def notes(self, errors: bool = True) -> list[Note]:
-        """What is wrong with its export."""
+        """What is wrong with its export, and what it lacks."""
         export = self.export
         notes = [Note("export-warning", f"{export.path.name}: {warning}") for warning in export.warnings]
         if errors and export.errors:
             lines = " ".join(export.errors[:_ERRORS_QUOTED])
             advice = "Launches may be missing, or their counters wrong. Mend the error and profile again."
             notes.append(Note("profiler-error", f"{export.path.name} holds {export.tool}'s errors: {lines}", advice))
-        return notes
+        return [*notes, *export.notes]
 
     def column(self, name: str) -> Values:
         """A counter, or a column of `Export.launches`, for each launch."""

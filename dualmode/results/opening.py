@@ -25,7 +25,7 @@ def distinct_inputs(paths: Sequence[Path]) -> list[Path]:
     found: dict[Path, Path] = {}
     for given in paths:
         if not given.exists():
-            raise UsageError(f"{given} does not exist. Name a run folder, or an export or report of ncu or nsys.")
+            raise UsageError(f"{given} does not exist. Name a run folder, or a file of ncu, nsys or torch.profiler.")
         path = given.parent if given.name == "run.json" else given
         found.setdefault(path.resolve(), path)
     return list(found.values())

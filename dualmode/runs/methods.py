@@ -2,9 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from dualmode.runs.records import Purpose
 from dualmode.runs.settings import ProfileSettings, Timer, Tool
+
+Profiler = Tool | Literal["torch"]
+"""Whose files dualmode reads. A Tool is one that it also runs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,16 +48,20 @@ TIMERS: dict[Timer, TimerTraits] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToolTraits:
+class ProfilerTraits:
     product: str
+    has_counters: bool = False
+    has_timeline: bool = False  # start times, copies and memsets, API calls
+    caveat: str  # why its times are not a benchmark's
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolTraits(ProfilerTraits):
     suffix: str  # of its reports
     purpose: Purpose  # what it collects when it is asked for by name
     settings: tuple[str, ...]  # those that decide what it records
-    has_counters: bool = False
-    has_timeline: bool = False  # start times, copies and memsets, API calls
     replays: bool = False  # it runs each kernel alone, on emptied caches, and stores it as it ends
     save_limit_s: float  # how long it may take to save what it has when it is interrupted
-    caveat: str  # why its times are not a benchmark's
 
     def collected(self, settings: ProfileSettings) -> dict[str, object]:
         return {name: getattr(settings, name) for name in self.settings}
@@ -81,5 +89,15 @@ TOOLS: dict[Tool, ToolTraits] = {
     ),
 }
 """The one that says most about a kernel first."""
+
+PROFILERS: dict[Profiler, ProfilerTraits] = {
+    "ncu": TOOLS["ncu"],
+    "nsys": TOOLS["nsys"],
+    "torch": ProfilerTraits(
+        product="torch.profiler",
+        has_timeline=True,
+        caveat="They are of whichever steps were recorded, with the caches and clocks as the program left them.",
+    ),
+}
 
 TOOL_FOR: dict[Purpose, Tool] = {"counters": "ncu", "trace": "nsys", "cache": "ncu"}

@@ -1,0 +1,1 @@
+"""Reads the Chrome traces that torch.profiler writes."""
