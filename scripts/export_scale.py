@@ -1,14 +1,20 @@
 """Measures the time and peak memory of reading large exports, each in a fresh process.
 
-    python scripts/export_scale.py [--megabytes 50 200] [--layouts raw details]
+    python scripts/export_scale.py [--megabytes 50 200] [--layouts raw details torch]
 
 The files are generated, with random values so that no cell is a repeat by accident. Exits with 1 if 200 MB would take
 more than 30 s of CPU time or 2 GB.
+
+The layouts torch and torch-gzip repeat a recorded trace of torch.profiler, with shapes and stacks. Their figures
+include finding each launch's operator and line, and their budget is 60 s and 2 GB for 500 MB of JSON.
 """
 
 import argparse
+import functools
+import gzip
 import itertools
 import random
+import re
 import resource
 import subprocess
 import sys
@@ -16,8 +22,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-BUDGET_MB, BUDGET_S, BUDGET_BYTES = 200, 30, 2e9
+BUDGET_BYTES = 2e9
+TORCH_TRACE = Path(__file__).parents[1] / "tests" / "data" / "steps" / "detailed.json.gz"
+TORCH_COUNTERS = re.compile(r'("(?:ts|id|correlation|External id|Sequence number|Python id|Python parent id)": )(\d+)')
+TORCH_SHIFT = 100_000  # more than the recorded trace's microseconds, and than any of its ids
 IDENTITY = ["ID", "Process ID", "Kernel Name", "Context", "Stream", "Block Size", "Grid Size", "Device", "CC"]
 GPU = "NVIDIA H200 (0)"
 GERMAN = str.maketrans(",.", ".,")
@@ -77,7 +87,7 @@ def timeline() -> Iterator[str]:
         yield f"kernel,{start + 10_000},{duration},917,,{at},,64 1 1,256 1 1,,{GPU},9.0,7,k{at % 50}(float *)\n"
 
 
-LAYOUTS: dict[str, Callable[[], Iterator[str]]] = {
+TABLES: dict[str, Callable[[], Iterator[str]]] = {
     "raw": raw,
     "raw-german": lambda: raw(lambda value: f"{value:,.2f}".translate(GERMAN)),
     "raw-narrow": lambda: raw(metrics=4),
@@ -88,24 +98,64 @@ LAYOUTS: dict[str, Callable[[], Iterator[str]]] = {
 }
 
 
-def write(path: Path, lines: Iterator[str], megabytes: float) -> None:
-    size = 0
+def torch_trace(megabytes: float) -> Iterator[str]:
+    """The recorded events again and again, each time later and with new ids."""
+    head, opening, rest = gzip.decompress(TORCH_TRACE.read_bytes()).decode().partition('"traceEvents": [')
+    events, closing, tail = rest.rpartition("]")
+    parts = TORCH_COUNTERS.split(events)
+    yield head + opening
+    for repeat in range(max(round(megabytes * 1e6 / len(events)), 1)):
+        shifted = parts.copy()
+        shifted[2::3] = [str(int(number) + repeat * TORCH_SHIFT) for number in parts[2::3]]
+        yield "," * bool(repeat) + "".join(shifted)
+    yield closing + tail
+
+
+def write_torch(path: Path, megabytes: float, packed: bool = False) -> None:
+    with gzip.open(path, "wt", compresslevel=1) if packed else path.open("w") as file:
+        file.writelines(torch_trace(megabytes))
+
+
+def write_table(table: Callable[[], Iterator[str]], path: Path, megabytes: float) -> None:
+    size, lines = 0, table()
     with path.open("w") as file:
         while size < megabytes * 1e6:
             size += file.write(next(lines))
 
 
+class Layout(NamedTuple):
+    """The last of `megabytes` may take `budget_s`."""
+
+    write: Callable[[Path, float], None]
+    megabytes: tuple[float, float] = (50, 200)
+    budget_s: float = 30
+
+
+LAYOUTS = {
+    **{name: Layout(functools.partial(write_table, table)) for name, table in TABLES.items()},
+    "torch": Layout(write_torch, (250, 500), 60),
+    "torch-gzip": Layout(functools.partial(write_torch, packed=True), (250, 500), 60),
+}
+
+
 def read(path: Path) -> None:
+    from dualmode.attribution.recorded import recorded_step
+    from dualmode.attribution.torch_trace import TorchHistory
     from dualmode.exports.readers import read_export
 
     start = time.process_time()
-    launches = len(read_export(path).launches)
+    export = read_export(path)
+    if export.host is not None:
+        recorded_step(export, TorchHistory(export))
+    launches = len(export.launches)
     print(launches, time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--megabytes", type=float, nargs="+", default=[50, BUDGET_MB])
+    parser.add_argument(
+        "--megabytes", type=float, nargs="+", help="by default, the size of the budget and a smaller one"
+    )
     parser.add_argument("--layouts", choices=LAYOUTS, nargs="+", default=list(LAYOUTS))
     parser.add_argument("--read", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -115,14 +165,17 @@ def main() -> int:
     random.seed(0)
     within = True
     print("| layout | file (MB) | launches | CPU time (s) | peak memory (MB) |\n|---|---|---|---|---|")
-    for layout, megabytes in itertools.product(options.layouts, options.megabytes):
+    runs = [(name, size) for name in options.layouts for size in options.megabytes or LAYOUTS[name].megabytes]
+    for name, megabytes in runs:
+        layout = LAYOUTS[name]
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "export.csv")
-            write(path, LAYOUTS[layout](), megabytes)
+            path = Path(folder, "export")
+            layout.write(path, megabytes)
             output = subprocess.check_output([sys.executable, __file__, "--read", path], text=True)
         launches, seconds, peak = map(float, output.split())
-        print(f"| {layout} | {megabytes:g} | {launches:,.0f} | {seconds:.1f} | {peak / 1e6:,.0f} |", flush=True)
-        within &= seconds * BUDGET_MB / megabytes <= BUDGET_S and (megabytes > BUDGET_MB or peak <= BUDGET_BYTES)
+        print(f"| {name} | {megabytes:g} | {launches:,.0f} | {seconds:.1f} | {peak / 1e6:,.0f} |", flush=True)
+        budget_mb = layout.megabytes[-1]
+        within &= seconds * budget_mb / megabytes <= layout.budget_s and (megabytes > budget_mb or peak <= BUDGET_BYTES)
     return 0 if within else 1
 
 

@@ -17,7 +17,7 @@ from dualmode.attribution.tensors import OperatorUse
 from dualmode.attribution.torch_arguments import operator_use
 from dualmode.attribution.torch_frames import Frames, built_in_name, frames_of
 from dualmode.exports.model import BACKWARD_NODE, PROFILER_STEP, Export
-from dualmode.runs.steps import Part, Site
+from dualmode.runs.steps import GRAPH, Part, Site
 
 _GRAPH_LAUNCH = re.compile(r"(cu|cuda|hip)GraphLaunch")
 _BACKWARD_CALL = re.compile(r"(.*/)?torch/autograd/__init__\.py\(\d+\): (backward|grad)")
@@ -72,7 +72,7 @@ class TorchHistory:
         """The operator of a launch, and the row that has its arguments."""
         names = self._operators.names
         if (thread, time_ns) in self._graph_launches:
-            return "CUDA graph", NONE
+            return GRAPH, NONE
         if name in self._kernels:
             if nest and (names[nest[0]] == name or names[nest[0]].startswith("triton_")):
                 return f"triton::{names[nest[0]]}", nest[0]

@@ -15,7 +15,7 @@ def command(
         list[Path],
         typer.Argument(
             metavar="RUN_OR_EXPORT...",
-            help="Run folders, CSV or logs from ncu and nsys, and .ncu-rep or .nsys-rep files.",
+            help="Run folders, CSV, logs or reports of ncu and nsys, and torch.profiler's traces (.json, .json.gz).",
             show_default=False,
         ),
     ],
@@ -33,7 +33,7 @@ def command(
     ncu: NcuPath = None,
     nsys: NsysPath = None,
 ) -> None:
-    """Build the CSV files and report.html from runs or Nsight exports. Needs no GPU."""
+    """Build the CSV files and report.html from runs, Nsight exports or PyTorch traces. Needs no GPU."""
     from dualmode.cli.output import show
     from dualmode.cli.report_folder import report_folder
     from dualmode.report.files import write_report

@@ -27,7 +27,7 @@ _CHUNK_BYTES = 1 << 22
 _TRACE = re.compile(
     r'\s*(\{\s*(?=").*?"(traceEvents|deviceProperties|schemaVersion|baseTimeNanoseconds)"|\[\s*\{.*?"ph")\s*:', re.S
 )
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[]["{\d])')
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[]["{\d])|.*"traceEvents"', re.S)
 # Kineto, the library that writes the trace, copies a name's control characters as they are, which JSON forbids.
 _CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 # It also prints the result of a division by zero as C does. None of these values is used.

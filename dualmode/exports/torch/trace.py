@@ -89,7 +89,7 @@ def _over_backward(ranges: pd.DataFrame, operators: pd.DataFrame, launchers: pd.
     others = [owner for owner in map(tuple, launchers.dropna().drop_duplicates().values) if owner not in autograd]
     if not autograd or len(others) != 1:
         return ranges
-    return ranges.assign(thread=ranges["thread"].mask((ranges[_OWNER] == others[0]).all(axis=1)))
+    return ranges.assign(thread=ranges["thread"].mask((ranges[_OWNER] == list(others[0])).all(axis=1)))
 
 
 def _why_empty(found: dict[str, pd.DataFrame]) -> str:
@@ -99,7 +99,7 @@ def _why_empty(found: dict[str, pd.DataFrame]) -> str:
 
 
 def _launched_earlier(name: str, kernels: pd.DataFrame, calls: pd.DataFrame) -> list[Note]:
-    """The GPU may still be at work on a schedule's warm-up step when the recording begins. Correlation ids only rise."""
+    """The GPU may still be at work on a schedule's warm-up step when the recording begins."""
     earlier = kernels.loc[kernels["correlation_id"] < calls["correlation_id"].min(), "duration_ns"]
     if not earlier.sum():
         return []
