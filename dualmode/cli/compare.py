@@ -9,7 +9,9 @@ from dualmode.cli.options import DecimalOption, Json, NcuPath, NsysPath, percent
 
 
 def command(
-    base: Annotated[Path, typer.Argument(metavar="BASE", help="A run folder, or an export or report of ncu or nsys.")],
+    base: Annotated[
+        Path, typer.Argument(metavar="BASE", help="A run folder, or a file of ncu, nsys or torch.profiler.")
+    ],
     new: Annotated[Path, typer.Argument(metavar="NEW", help="The same kind of thing, after the change.")],
     threshold: Annotated[str, typer.Option(metavar="PERCENT", help="A row may get this much slower.")] = "5%",
     allowance: Annotated[

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from dualmode.comparison.kernels import KernelPair, pair_kernels
-from dualmode.comparison.model import KERNEL, Compared, Difference
+from dualmode.comparison.model import KERNEL, LAUNCHES, Compared, Difference
 from dualmode.results.counters import STALL_COUNTERS
 from dualmode.results.launches import Kernel, Launches, Triple
 from dualmode.text.units import format_bytes, format_duration_ns, format_number, format_percent, format_whole
@@ -97,7 +97,7 @@ def _changes(base: Kernel, new: Kernel) -> list[Difference]:
     facts = (
         (KERNEL, first.name, second.name),
         ("bottleneck", first.counter("bottleneck"), second.counter("bottleneck")),
-        ("launches", str(base.count), str(new.count)),
+        (LAUNCHES, str(base.count), str(new.count)),
         ("grid", triple_text(first.grid), triple_text(second.grid)),
         ("block", triple_text(first.block), triple_text(second.block)),
     )

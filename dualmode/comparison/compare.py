@@ -9,7 +9,7 @@ from dualmode.comparison.runs import compare_runs
 from dualmode.comparison.verdict import RegressionGate
 from dualmode.errors import UsageError
 from dualmode.results.model import RunSet
-from dualmode.runs.methods import TOOLS
+from dualmode.runs.methods import PROFILERS
 from dualmode.runs.records import Note
 
 
@@ -35,6 +35,6 @@ def compare(
         result = replace(result, differences=tuple(dict.fromkeys((*conditions, *result.differences))))
     if result.times == "benchmark":
         return result
-    evidence = f"These are {result.times}'s times, not a benchmark's. {TOOLS[result.times].caveat}"
+    evidence = f"These are {result.times}'s times, not a benchmark's. {PROFILERS[result.times].caveat}"
     note = Note("profiler-times", evidence, "For a gate, compare two folders from dualmode bench or run.", "info")
     return replace(result, notes=(note, *result.notes))

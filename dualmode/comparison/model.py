@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from dualmode.runs.methods import Profiler
 from dualmode.runs.records import Note, Value
 from dualmode.runs.settings import Tool
 from dualmode.statistics import Interval
@@ -26,11 +27,14 @@ Outcome = Literal[
 ]
 """In the order in which a reader needs them."""
 Times = Literal["benchmark"] | Tool
+"""Whose times a run can have."""
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 FAILING: tuple[Outcome, ...] = ("new-failure", "not-run", "slower")
 KERNEL = "kernel"
 """The `what` of a difference whose two values are kernel names."""
+LAUNCHES = "launches"
+"""The `what` of a difference in how often a kernel was launched."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Compared:
 
     `ratio` is the new time over the base's, so above 1 is slower. `limit` is the relative change beyond which this row
     is called slower: the threshold, or its noise where that is more. `changes` has what moved most first.
+    `op` and `location` are those that launched most of a kernel's time, and `other_sites` counts the rest.
     """
 
     outcome: Outcome
@@ -65,6 +70,9 @@ class Compared:
     regime: str = ""
     kernel: str = ""
     shape: str = ""
+    op: str | None = None
+    location: str | None = None
+    other_sites: int = 0
     base_us: float | None = None
     new_us: float | None = None
     ratio: Interval | None = None
@@ -87,7 +95,7 @@ class Comparison:
 
     base: str
     new: str
-    times: Times
+    times: Times | Profiler
     threshold: float
     rows: tuple[Compared, ...]
     differences: tuple[Difference, ...] = ()

@@ -6,6 +6,7 @@ from dualmode.comparison.changes import explain_kernel, triple_text
 from dualmode.comparison.conditions import clock_difference, other_gpu
 from dualmode.comparison.kernels import KernelPair, pair_kernels
 from dualmode.comparison.model import Compared, Comparison, Difference, Outcome
+from dualmode.comparison.traces import recorded_lengths, with_site
 from dualmode.comparison.verdict import MEMORY_BOUND_PCT, ComparedTime, RegressionGate, range_interval
 from dualmode.errors import UsageError
 from dualmode.results.launches import Kernel, Launches
@@ -17,6 +18,8 @@ from dualmode.text.phrases import format_count, format_first
 from dualmode.text.units import format_duration_ns
 
 _NAMES_SHOWN = 3
+# It uses no shapes, and leaves out the kernels that were launched before a recording.
+_NOT_FOR_A_COMPARISON = ("no-shapes", "launched-earlier")
 
 
 def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Comparison:
@@ -35,12 +38,15 @@ def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Compari
             f"{_names(second)}. To compare a renamed kernel, profile it alone on each side."
         )
     gate = replace(gate, rows=len(both))
-    rows = [*_whole_program(before, after), *(_compared(pair, gate) for pair in pairs)]
+    lengths = recorded_lengths(first, second, both)
+    kernel_rows = (with_site(lengths.allowed_for(_compared(pair, gate), pair), pair) for pair in pairs)
+    rows = [*_whole_program(before, after), *kernel_rows]
     if not any(row.ratio or row.changes or row.failing for row in rows):
         raise UsageError(
             f"No kernel has a duration in both {base.name} and {new.name}, and none of the counters that dualmode "
             "compares has moved. Collect gpu__time_duration.sum on each side."
         )
+    notes = dict.fromkeys(note for note in (*before.notes, *after.notes) if note.code not in _NOT_FOR_A_COMPARISON)
     gpus = [(old.gpu, now.gpu) for old, now in both]
     return Comparison(
         base=base.name,
@@ -52,7 +58,7 @@ def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Compari
             *dict.fromkeys(Difference("GPU", a, b) for a, b in gpus if a and b and a != b),
             *clock_difference(rows),
         ),
-        notes=(*before.notes, *after.notes, *_unpaired(pairs), *other_gpu(gpus), *gate.unsettled(rows)),
+        notes=(*notes, *lengths.notes, *_unpaired(pairs), *other_gpu(gpus), *gate.unsettled(rows)),
     )
 
 

@@ -2,19 +2,21 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from dualmode.attribution.torch_trace import TorchHistory
 from dualmode.diagnosis.findings import Diagnoser, KernelDiagnosis
 from dualmode.diagnosis.readings import Values
-from dualmode.exports.model import Export
+from dualmode.exports.model import PROFILER_STEP, Export
 from dualmode.results.counters import COUNTERS
 from dualmode.runs.methods import PROFILERS
 from dualmode.runs.records import Note
+from dualmode.runs.steps import Site
 from dualmode.text.kernel_names import KernelName, parse_name
 from dualmode.text.units import known
 
@@ -33,6 +35,20 @@ class Recording:
     @cached_property
     def launches(self) -> "Launches":
         return Launches(self, list(range(len(self.export.launches))))
+
+    @cached_property
+    def launch_sites(self) -> Sequence[Site] | None:
+        """For each launch of a trace that has the host's operators."""
+        if self.export.host is None:
+            return None
+        launches = self.export.launches.rename(columns={"kernel": "name"})
+        return [origin.site for origin in TorchHistory(self.export).origins(launches)]
+
+    @property
+    def scheduled_steps(self) -> int:
+        """How many steps of torch.profiler's schedule launched work; 0 if it had no schedule."""
+        ranges = self.export.ranges
+        return sum(name.startswith(PROFILER_STEP) for name in ranges.loc[ranges["gpu_operations"] > 0, "name"])
 
     def notes(self, errors: bool = True) -> list[Note]:
         """What is wrong with its export, and what it lacks."""

@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from dualmode.exports.profiles import concatenate
 from dualmode.results.captures import Profile
 from dualmode.results.launches import Launches, Recording
-from dualmode.runs.methods import TOOLS
+from dualmode.runs.methods import PROFILERS, Profiler
 from dualmode.runs.records import Note
-from dualmode.runs.settings import Tool
 
 
 @dataclass(frozen=True)
 class WholeProfile:
     """All that each tool recorded, whatever its case. `failure` is why the program or the profiler ended early."""
 
-    launches: dict[Tool, Launches]
+    launches: dict[Profiler, Launches]
     failure: str | None
     notes: list[Note]
 
@@ -26,6 +27,14 @@ def whole_profile(profiles: Sequence[Profile], bare: Sequence[Recording]) -> Who
     failed = [profile.record for profile in profiles if profile.record.status == "failed"]
     failures = [record.notes[0].evidence if record.notes else f"{record.tool} failed." for record in failed]
     failures += [error for recording in recordings for error in recording.export.errors]
-    exports = {tool: [r.export for r in recordings if r.tool == tool and r.launches] for tool in TOOLS}
-    launches = {tool: Recording(concatenate(found)).launches for tool, found in exports.items() if found}
+    exports = {tool: [r.export for r in recordings if r.tool == tool and r.launches] for tool in PROFILERS}
+    launches = {tool: _compared(Recording(concatenate(found))) for tool, found in exports.items() if found}
     return WholeProfile(launches, next(iter(failures), None), [n for r in recordings for n in r.notes()])
+
+
+def _compared(recording: Recording) -> Launches:
+    """A trace of torch.profiler may begin with the last kernels of an unrecorded step, which would sway the means."""
+    if recording.export.host is None:
+        return recording.launches
+    recorded = np.flatnonzero(~np.isnan(recording.column("launched_ns"))).tolist()
+    return Launches(recording, recorded) if recorded else recording.launches

@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from dualmode.comparison.model import Comparison
-from dualmode.report.comparison.text import ComparedLine, full_name, summarise
+from dualmode.report.comparison.text import SITE_HEADING, ComparedLine, full_name, summarise
 from dualmode.text.escaping import one_line
 
 _PASSING = ("same", "faster", "faster-clock", "fixed", "added")
@@ -45,4 +45,4 @@ def _add_test(suite: Element, line: ComparedLine, name: str, group: str) -> None
         test.set("time", f"{line.row.new_us / 1e6:.9f}")
     message = f"{line.row.outcome}: {line.base} → {line.new}, {line.change}" if line.change else line.row.outcome
     result = SubElement(test, _result(line), {} if _result(line) == "system-out" else {"message": message})
-    result.text = "\n".join((message, *line.details))
+    result.text = "\n".join((message, *([f"{SITE_HEADING} {line.site}"] if line.site else []), *line.details))

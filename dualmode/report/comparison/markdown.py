@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from dualmode.comparison.model import Comparison
-from dualmode.report.comparison.text import ComparedLine, Summary, summarise
+from dualmode.report.comparison.text import SITE_HEADING, ComparedLine, Summary, summarise
 from dualmode.text.escaping import markdown_text
 
 _MOST_CHANGES = 8
@@ -33,7 +33,8 @@ def _table(summary: Summary, lines: Sequence[ComparedLine]) -> str:
     if not lines:
         return ""
     numbers = (*summary.time_headings, "change", *(["cycles"] if summary.has_cycles else []))
-    head = [_cells([summary.name_heading, *numbers, "verdict"]), _cells(["---", *("---:" for _ in numbers), "---"])]
+    names = (summary.name_heading, SITE_HEADING) if summary.has_sites else (summary.name_heading,)
+    head = [_cells([*names, *numbers, "verdict"]), _cells([*["---"] * len(names), *["---:"] * len(numbers), "---"])]
     return _fitted((*head, *_rows(summary, lines)))
 
 
@@ -41,7 +42,8 @@ def _rows(summary: Summary, lines: Sequence[ComparedLine]) -> Iterator[str]:
     for line in lines:
         verdict = f"**{line.row.outcome}**" if line.row.failing else line.row.outcome
         cycles = [line.cycles] if summary.has_cycles else []
-        yield _cells([markdown_text(line.name), line.base, line.new, line.change, *cycles, verdict])
+        names = (line.name, line.site) if summary.has_sites else (line.name,)
+        yield _cells([*map(markdown_text, names), line.base, line.new, line.change, *cycles, verdict])
 
 
 def _cells(cells: Iterable[str]) -> str:

@@ -14,6 +14,7 @@ def comparison_records(comparison: Comparison) -> list[Record]:
         "threshold_pct": round(100 * comparison.threshold, 6),
         "differences": "; ".join(map(str, comparison.differences)) or None,
     }
+    has_sites = any(row.op or row.location for row in comparison.rows)
     records = []
     for row in comparison.rows:
         names: Record = (
@@ -21,6 +22,8 @@ def comparison_records(comparison: Comparison) -> list[Record]:
             if row.kernel
             else {"workload": row.workload, "variant": row.variant, "regime": row.regime or None, "label": row.label}
         )
+        if has_sites:
+            names |= {"op": row.op, "location": row.location}
         columns = _results(row) | shared
         params = {f"axis_{axis}" if axis in names or axis in columns else axis: row.params.get(axis) for axis in axes}
         records.append(names | params | columns)

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dualmode.comparison.model import Comparison
-from dualmode.report.comparison.text import ComparedLine, Summary, summarise
+from dualmode.report.comparison.text import SITE_HEADING, ComparedLine, Summary, summarise
 from dualmode.text.escaping import one_line
 
 _STYLES = {"bad": "bold red", "doubt": "yellow", "good": "green", "plain": ""}
@@ -45,12 +45,15 @@ def render_notes(comparison: Comparison) -> RenderableType:
 def _table(summary: Summary, lines: list[ComparedLine]) -> Table:
     table = Table(box=box.SIMPLE, pad_edge=False)
     table.add_column(summary.name_heading, overflow="fold")
+    if summary.has_sites:
+        table.add_column(SITE_HEADING, overflow="fold")
     for heading in (*summary.time_headings, "change", *(["cycles"] if summary.has_cycles else [])):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("verdict", no_wrap=True)
     for line in lines:
         cycles = [line.cycles] if summary.has_cycles else []
-        table.add_row(Text(line.name), line.base, line.new, line.change, *cycles, _verdict(line))
+        names = (line.name, line.site) if summary.has_sites else (line.name,)
+        table.add_row(*map(Text, names), line.base, line.new, line.change, *cycles, _verdict(line))
     return table
 
 

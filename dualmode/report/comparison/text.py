@@ -12,6 +12,7 @@ from dualmode.text.kernel_names import short_name
 from dualmode.text.phrases import format_count
 from dualmode.text.units import format_margin, format_speedup, format_time
 
+SITE_HEADING = "launched by"
 TONES: dict[Outcome, str] = {
     "new-failure": "bad",
     "not-run": "bad",
@@ -32,6 +33,7 @@ class ComparedLine:
 
     row: Compared
     name: str
+    site: str
     base: str
     new: str
     change: str
@@ -57,6 +59,10 @@ class Summary:
     @property
     def has_cycles(self) -> bool:
         return any(line.cycles for line in self.lines)
+
+    @property
+    def has_sites(self) -> bool:
+        return any(line.site for line in self.lines)
 
 
 def summarise(comparison: Comparison, most_changes: int | None = None) -> Summary:
@@ -111,9 +117,11 @@ def _line(row: Compared, name: str, most_changes: int | None) -> ComparedLine:
         *map(change_text, row.changes[:most_changes]),
     )
     moved = row.ratio and row.cycles_ratio and abs(row.cycles_ratio / row.ratio.value - 1) > 0.01
+    site = " ".join(filter(None, (row.op, row.location)))
     return ComparedLine(
         row,
         name,
+        site=one_line(site + f" and {row.other_sites:,} more" * bool(site and row.other_sites)),
         base=format_time(row.base_us),
         new=format_time(row.new_us),
         change=f"{_signed(row.ratio.value)} {format_margin(*row.ratio)}" if row.ratio else "",
