@@ -7,6 +7,7 @@ from dualmode.errors import DualmodeError, MachineError, MeasurementError, Skip,
 from dualmode.version import __version__
 
 if TYPE_CHECKING:
+    from dualmode.api.explaining import explain
     from dualmode.api.stored import load, profile
     from dualmode.api.timing import bench, do_bench
     from dualmode.gpu.compile import load_cu
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from dualmode.workloads.fill import fill
 
 __all__ = ["Case", "Results", "Shorthand", "__version__", "bench", "do_bench", "fill", "load", "load_cu", "profile"]
-__all__ += ["DualmodeError", "MachineError", "MeasurementError", "Skip", "UsageError", "workload"]
+__all__ += ["DualmodeError", "MachineError", "MeasurementError", "Skip", "UsageError", "explain", "workload"]
 
 # Each name is imported on first use, so that `dualmode --help` does not wait for NumPy and pandas.
 _HOMES = {
@@ -25,6 +26,7 @@ _HOMES = {
     **dict.fromkeys(("Shorthand", "workload"), "workloads.definition"),
     "Case": "workloads.case",
     "Results": "report.results",
+    "explain": "api.explaining",
     "fill": "workloads.fill",
     "load_cu": "gpu.compile",
 }

@@ -3,6 +3,7 @@
 import statistics
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 from dualmode.api.arguments import CaseOptions, Runnable, case_of, spec_of, text_of
@@ -70,8 +71,14 @@ def bench(
         seed=seed,
     )
     case, spec = case_of(bench, run, args, options), spec_of(run)
+    record = measure_or_raise(case, spec, settings)
+    manifest = new_manifest((), machine=record.machine, cases=[spec], bench=settings, ask_git=False)
+    return Results(StoredRun(None, manifest, (record,)))
+
+
+def measure_or_raise(case: Case, spec: CaseSpec, settings: BenchSettings, lift_into: Path = Path()) -> CaseRecord:
     errors: list[BaseException] = []
-    record = _measure(case, spec, settings, BENCH, errors)
+    record = _measure(case, spec, settings, BENCH, errors, lift_into)
     rows = record.measurements
     if all(row.status == "skipped" for row in rows):
         raise Skip(rows[0].notes[0].evidence)
@@ -80,8 +87,7 @@ def bench(
         raise MeasurementError("\n".join(f"{n}: " * named + text_of(notes) for n, notes in failures.items())) from (
             errors[0] if errors else None
         )
-    manifest = new_manifest((), machine=record.machine, cases=[spec], bench=settings, ask_git=False)
-    return Results(StoredRun(None, manifest, (record,)))
+    return record
 
 
 def do_bench(
@@ -141,14 +147,19 @@ def do_bench(
 
 
 def _measure(
-    case: Case, spec: CaseSpec, settings: BenchSettings, caller: Caller, errors: list[BaseException]
+    case: Case,
+    spec: CaseSpec,
+    settings: BenchSettings,
+    caller: Caller,
+    errors: list[BaseException],
+    lift_into: Path = Path(),
 ) -> CaseRecord:
     """`errors` gets those that the variants raised."""
     with open_gpu().activate():  # which gives the caller's device back
         gpu = open_gpu(device_index(leaves((case.inputs, case.outputs))))
         with gpu_lock(gpu.device, lambda note: warnings.warn(str(note), stacklevel=6)):
             free_bytes = gpu.free_bytes()
-            record = measure_case(gpu, lambda: case, spec, settings, caller, errors.append)
+            record = measure_case(gpu, lambda: case, spec, settings, caller, errors.append, lift_into=lift_into)
             if not gpu.fault() and free_bytes - gpu.free_bytes() > _MEMORY_KEPT * gpu.device.memory_bytes:
                 gpu.release()
     return record

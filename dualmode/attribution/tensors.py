@@ -63,7 +63,7 @@ class OperatorUse(NamedTuple):
 
     @property
     def shapes(self) -> str | None:
-        """Such as `bf16[8,4096], bf16[4096,14336]`. A list of many tensors is counted."""
+        """Such as `bf16[8,4096], bf16[4096,14336]`. A list of many tensors is given by its total size."""
         parts = [text for at, each in enumerate(self.arguments) if at not in self.filled and (text := _text(each))]
         parts = parts or [str(result) for result in self.results or ()]
         return ", ".join(parts[:_MOST_SHOWN]) + ", …" * (len(parts) > _MOST_SHOWN) or None
@@ -80,5 +80,7 @@ def tensors_in(value: object) -> Iterator[TensorSpec]:
 def _text(argument: object) -> str:
     tensors = [tensor for tensor in tensors_in(argument) if tensor.shape or not tensor.on_host]
     if len(tensors) > _MOST_SHOWN // 2:
-        return f"{len(tensors)} tensors of {sum(tensor.size for tensor in tensors):,} elements"
+        return (
+            f"{TensorSpec((sum(tensor.size for tensor in tensors),), None, tensors[0].dtype)} in {len(tensors)} tensors"
+        )
     return ", ".join(map(str, tensors))

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dualmode.cli import compare, doctor, listing, profile, report, timing
+from dualmode.cli import compare, doctor, explain, listing, profile, report, timing
+from dualmode.cli.two_forms import TwoForms
 from dualmode.version import __version__
 
 app = typer.Typer(
@@ -17,7 +18,8 @@ app = typer.Typer(
 )
 app.command("run")(timing.run)
 app.command("bench")(timing.bench)
-app.command("profile", cls=profile.TwoForms)(profile.command)
+app.command("explain", cls=TwoForms)(explain.command)
+app.command("profile", cls=TwoForms)(profile.command)
 app.command("report")(report.command)
 app.command("compare")(compare.command)
 app.command("list")(listing.command)

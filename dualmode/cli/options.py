@@ -29,6 +29,7 @@ Kernel = Annotated[
     str | None,
     Option("--kernel", "-k", metavar="NAME", help="ncu profiles only this: a name from a report, or regex:EXPRESSION."),
 ]
+PerfettoPath = Annotated[Path | None, Option(metavar="FILE", help="Save the timeline as a .json file for Perfetto.")]
 WatchFlag = Annotated[bool, Option("--watch", help="Measure again on every save, and show the change.")]
 
 
@@ -125,17 +126,23 @@ class ProfilerOptions:
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where the cases run, and where their results go."""
+class Outputs:
+    """Where the results go, and how long to wait for them."""
 
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="DIR", help="The run folder.  [default: reports/<time>-<target>]")
     ] = None
     as_json: Json = False
-    resume: Annotated[bool, Option("--resume", help="Run only the cases that the folder of -o lacks.")] = False
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="Ends a hung case or program.  [default: 600 a case]")
     ] = None
+
+
+@dataclass(frozen=True)
+class Placement(Outputs):
+    """Also where the cases run."""
+
+    resume: Annotated[bool, Option("--resume", help="Run only the cases that the folder of -o lacks.")] = False
     devices: Annotated[str | None, Option(metavar="0,1|all", help="GPUs to spread the cases over.  [default: 0]")] = (
         None
     )

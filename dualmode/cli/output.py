@@ -16,11 +16,12 @@ _ASCII = str.maketrans("µ±×·…→", "u~x|~>")
 _UNWRAPPED = 100_000
 
 
-def show(results: "RunSet", as_json: bool) -> None:
-    from dualmode.report.frames.records import flat_records
+def show(results: "RunSet", as_json: bool, explained: bool = False) -> None:
+    from dualmode.report.frames.records import explained_records, flat_records
     from dualmode.report.terminal.report import render, render_notes
 
-    print_result(flat_records(results) if as_json else render(results), render_notes(results))
+    records = explained_records if explained else flat_records
+    print_result(records(results) if as_json else render(results), render_notes(results))
 
 
 def print_result(result: list[dict[str, Any]] | RenderableType, notes: RenderableType) -> None:

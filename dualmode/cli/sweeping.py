@@ -1,4 +1,4 @@
-"""What `bench`, `profile TARGET` and `run` share: from options to a request, and from its run to the terminal."""
+"""What the commands on a workload share: from options to a request, and from its run to the terminal."""
 
 import sys
 from collections.abc import Sequence
@@ -25,6 +25,8 @@ from dualmode.runs.settings import BenchSettings, ProfileSettings
 from dualmode.sweep.request import Request, SlurmOptions, Stage
 
 if TYPE_CHECKING:
+    from dualmode.cli.concluding import Show
+    from dualmode.results.model import RunSet
     from dualmode.workloads.loading.target import AskWorker
 
 
@@ -70,8 +72,8 @@ def profile_settings(counters: ProfilerOptions, **more: Any) -> ProfileSettings:
         ncu_path=counters.ncu,
         nsys_path=counters.nsys,
         section_set=counters.section_set,
-        sections=_listed(counters.section),
-        metrics=_listed(counters.metrics),
+        sections=listed(counters.section),
+        metrics=listed(counters.metrics),
         replay_mode=counters.replay_mode,
         ncu_args=tuple(counters.ncu_arg or ()),
         nsys_args=tuple(counters.nsys_arg or ()),
@@ -93,8 +95,9 @@ def sweep(
     bench: BenchSettings,
     profile: ProfileSettings,
     watch: bool = False,
+    show: "Show | None" = None,
 ) -> None:
-    """Runs the stages, writes the report, prints the table and exits with the run's status."""
+    """Runs the stages, writes the report, prints the table and exits with the run's status. `show` prints it."""
     from dualmode.sweep.execute import execute
 
     request = Request(
@@ -109,16 +112,23 @@ def sweep(
         slurm=_slurm(placement),
         command=("dualmode", *sys.argv[1:]),
     )
+    show = show or partial(_show, placement.as_json)
     if watch:
         from dualmode.cli.watching import watch_forever
 
-        watch_forever(request, targets, selection.shapes, partial(select, targets, selection), placement.as_json)
-    with progress() as on_event:
+        watch_forever(request, targets, selection.shapes, partial(select, targets, selection), show)
+    with progress(resumable=not bench.explain) as on_event:
         run = execute(request, on_event, partial(select, targets, selection))
 
     from dualmode.cli.concluding import conclude
 
-    raise typer.Exit(conclude(run, placement.as_json))
+    raise typer.Exit(conclude(run, show))
+
+
+def _show(as_json: bool, results: "RunSet") -> None:
+    from dualmode.cli.output import show
+
+    show(results, as_json)
 
 
 def _slurm(placement: Placement) -> SlurmOptions | None:
@@ -135,10 +145,10 @@ def _slurm(placement: Placement) -> SlurmOptions | None:
 
 
 def _variants(values: Sequence[str] | None) -> tuple[str, ...]:
-    if values and not _listed(values):
+    if values and not listed(values):
         raise UsageError("--variant needs a name. Leave it out to run every variant.")
-    return _listed(values)
+    return listed(values)
 
 
-def _listed(values: Sequence[str] | None) -> tuple[str, ...]:
+def listed(values: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(name.strip() for value in values or () for name in value.split(",") if name.strip())

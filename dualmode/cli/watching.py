@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from dualmode.cli.concluding import conclude
+from dualmode.cli.concluding import Show, conclude
 from dualmode.cli.output import say
 from dualmode.cli.progress import progress
 from dualmode.comparison.compare import compare
@@ -26,9 +26,7 @@ from dualmode.workloads.loading.target import target_files
 _NAMES_SHOWN = 4
 
 
-def watch_forever(
-    request: Request, targets: Sequence[str], shapes: str | None, select: Select, as_json: bool
-) -> NoReturn:
+def watch_forever(request: Request, targets: Sequence[str], shapes: str | None, select: Select, show: Show) -> NoReturn:
     if request.resume or request.slurm:
         raise UsageError(f"--watch does not go with --{'resume' if request.resume else 'slurm'}.")
     if not (files := [path for path, _ in target_files(targets).values()]):
@@ -37,17 +35,17 @@ def watch_forever(
     with Watch(request, select, WatchedFiles(files, others)) as watch:
         history = _History(request)
         while True:
-            saved = _measure(watch, history, as_json) or watch.files.wait_for_save(partial(_say_waiting, watch))
+            saved = _measure(watch, history, show) or watch.files.wait_for_save(partial(_say_waiting, watch))
             names = format_first((path.name for path in saved), _NAMES_SHOWN)
             say(f"\n{datetime.now():%H:%M:%S} Saved: {one_line(names)}")
 
 
-def _measure(watch: Watch, history: "_History", as_json: bool) -> list[Path]:
+def _measure(watch: Watch, history: "_History", show: Show) -> list[Path]:
     """Gives the files whose change stopped the run, if any."""
     try:
-        with progress(resumable=False) as show:
-            run = watch.measure(partial(history.follow, show))
-        conclude(run, as_json, partial(history.say_change, run))
+        with progress(resumable=False) as on_event:
+            run = watch.measure(partial(history.follow, on_event))
+        conclude(run, show, partial(history.say_change, run))
     except SupersededError as superseded:
         say("A file changed, so that run was stopped.")
         return superseded.files

@@ -12,6 +12,7 @@ from dualmode.runs.records import CacheState, Device, Work
 from dualmode.runs.steps import Math
 from dualmode.text.units import format_percent
 
+ABOVE_PEAK_PCT = 102  # the clock is a median, and a count of operations may be rounded
 # Jetson and GB10 share LPDDR with the CPU, and the formula for a card's own memory is not known to hold there.
 _INTEGRATED = {(7, 2), (8, 7), (10, 1), (11, 0), (12, 1)}
 

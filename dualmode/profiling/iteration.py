@@ -1,15 +1,18 @@
 """Profile mode inside the worker: a case, warmed up, then exactly one iteration of each variant."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 
 from dualmode.gpu.protocol import Gpu, TimerRefusedError
+from dualmode.profiling.chosen_calls import profile_calls
 from dualmode.runs.callers import COMMAND
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.names import range_name
 from dualmode.runs.records import CacheState, CaseSpec, Note, ProfiledCase, Status
 from dualmode.runs.settings import BenchSettings
+from dualmode.runs.steps import VisitKey
 from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands, build_case, work_of
 from dualmode.workloads.buffers.planning import Planner, Usage
@@ -29,8 +32,12 @@ def profile_case(
     copies: int | None = None,
     variants: Collection[str] | None = None,
     evicted: bool = False,
+    calls: Mapping[str, Collection[VisitKey]] | None = None,
 ) -> ProfiledCase:
-    """`copies` and `evicted` repeat benchmark mode's rotation, so that the iteration meets the timed ones' cache."""
+    """`copies` and `evicted` repeat benchmark mode's rotation, so that the iteration meets the timed ones' cache.
+
+    With `calls`, only those of each variant are profiled.
+    """
     try:
         case, operands, _ = build_case(gpu, build, settings)
     except (Exception, SystemExit) as error:
@@ -45,7 +52,11 @@ def profile_case(
         if (variants is None or variant in variants) and not gpu.fault():
             try:
                 with gpu.activate():
-                    cache = _iterate(gpu, case, variant, operands, settings, timed, range_name(spec, variant))
+                    if calls is None:
+                        cache = _iterate(gpu, case, variant, operands, settings, timed, range_name(spec, variant))
+                    else:
+                        step = partial(case.variants[variant], *case.inputs, *case.outputs)
+                        profile_calls(gpu, step, calls[variant], range_name(spec, variant))
                 ranges[variant] = range_name(spec, variant)
             except (Exception, SystemExit) as error:
                 status, note = failure_note(error, gpu)

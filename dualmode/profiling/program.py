@@ -33,7 +33,7 @@ class ProgramRequest:
 
     def __post_init__(self) -> None:
         if not self.command:
-            raise UsageError("Name the program after --, as in `dualmode profile -- ./app ARGS`.")
+            raise UsageError("Name the program after --, as in `-- ./app ARGS`.")
         if shutil.which(self.command[0]) is None:
             raise UsageError(_why_not_runnable(self.command[0]))
         check_timeout(self.timeout_s)
@@ -62,7 +62,8 @@ def profile_program(program: ProgramRequest, folder: RunFolder, invocation: Sequ
         if not any(place.parent.iterdir()):
             place.parent.rmdir()
         raise
-    folder.write_manifest(new_manifest(invocation, bench=BenchSettings(cache=program.cache), profile=settings))
+    if not folder.manifest_path.exists():
+        folder.write_manifest(new_manifest(invocation, bench=BenchSettings(cache=program.cache), profile=settings))
     with session:
         try:
             if session.wait(program.timeout_s) is None:

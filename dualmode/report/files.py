@@ -1,10 +1,10 @@
-"""The files that are derived from a run: report.csv, kernels.csv, breakdown.csv and report.html."""
+"""The files that are derived from a run: the CSV files and report.html."""
 
 from contextlib import suppress
 from pathlib import Path
 
 from dualmode.errors import DualmodeError
-from dualmode.report.frames.breakdown import breakdown_frame
+from dualmode.report.frames.breakdown import breakdown_frame, waste_frame
 from dualmode.report.frames.cases import case_frame
 from dualmode.report.frames.kernels import kernel_frame
 from dualmode.report.frames.records import as_csv
@@ -22,9 +22,11 @@ def prepare_report() -> None:
 
 def write_report(results: RunSet, folder: Path) -> Path:
     """Returns the path of report.html. The same run gives the same bytes, wherever its folder lies."""
-    cases, kernels, breakdown, page = (folder / name for name in REPORT_FILES)
+    cases, kernels, breakdown, waste, page = (folder / name for name in REPORT_FILES)
     write_whole(cases, as_csv(case_frame(results)))
     write_whole(kernels, as_csv(kernel_frame(results)))
     write_whole(breakdown, as_csv(breakdown_frame(results)))
+    if results.explained or waste.exists():  # or an earlier report's would pass for this one's
+        write_whole(waste, as_csv(waste_frame(results)))
     write_whole(page, render_page(results).encode())
     return page

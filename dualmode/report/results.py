@@ -1,4 +1,4 @@
-"""What `dm.bench`, `dm.profile` and `dm.load` return."""
+"""What `dm.bench`, `dm.explain`, `dm.profile` and `dm.load` return."""
 
 import os
 from pathlib import Path
@@ -61,6 +61,12 @@ class Results:
 
         return breakdown_frame(self._model)
 
+    def waste(self) -> "pd.DataFrame":
+        """waste.csv: a row for each place where an explained step copies, waits or could be fused."""
+        from dualmode.report.frames.breakdown import waste_frame
+
+        return waste_frame(self._model)
+
     def samples(self) -> "pd.DataFrame":
         """A row for each timed block. Its index is that of its row in `to_frame()`."""
         from dualmode.report.frames.cases import sample_frame
@@ -68,10 +74,18 @@ class Results:
         return sample_frame(self._model.rows, self.to_frame())
 
     def save_report(self, folder: str | os.PathLike[str]) -> Path:
-        """Writes report.csv, kernels.csv, breakdown.csv and report.html, and returns the last one's path."""
+        """Writes the CSV files and report.html, and returns the last one's path."""
         from dualmode.report.files import write_report
 
         return write_report(self._model, Path(folder).expanduser())
+
+    def save_timeline(self, path: str | os.PathLike[str]) -> None:
+        """Writes the explained steps as a .json file for Perfetto."""
+        from dualmode.report.perfetto import write_timeline
+
+        if not self._model.explained:
+            raise UsageError("There is no timeline here. dm.explain records one.")
+        write_timeline(self._model, Path(path).expanduser())
 
     def __repr__(self) -> str:
         from dualmode.report.terminal.fitting import plain_text

@@ -27,23 +27,26 @@ class KernelShare:
 def breakdown(traced: Sequence[TracedKernel]) -> tuple[KernelShare, ...]:
     """The one with the most time comes first."""
     by_name: dict[str, list[TracedKernel]] = {}
-    for kernel in sorted(traced, key=lambda kernel: -kernel.time_us):
+    for kernel in traced:
         by_name.setdefault(kernel.name, []).append(kernel)
     total_us = sum(kernel.time_us for kernel in traced)
-    shares = (
-        KernelShare(
-            name=parse_name(name),
-            launches=sum(kernel.launches for kernel in kernels),
-            time_us=(time_us := round(sum(kernel.time_us for kernel in kernels), 4)),
-            share_pct=100 * time_us / total_us if total_us else 0.0,
-            grids=_extents([kernel.grid for kernel in kernels]),
-            blocks=_extents([kernel.block for kernel in kernels]),
-            registers=max((k.registers for k in kernels if k.registers is not None), default=None),
-            shared_bytes=max((k.shared_bytes for k in kernels if k.shared_bytes is not None), default=None),
-        )
-        for name, kernels in by_name.items()
-    )
+    shares = (kernel_share(kernels, total_us) for kernels in by_name.values())
     return tuple(sorted(shares, key=lambda share: -share.time_us))
+
+
+def kernel_share(kernels: Sequence[TracedKernel], total_us: float) -> KernelShare:
+    """They have one name."""
+    kernels = sorted(kernels, key=lambda kernel: -kernel.time_us)
+    return KernelShare(
+        name=parse_name(kernels[0].name),
+        launches=sum(kernel.launches for kernel in kernels),
+        time_us=(time_us := round(sum(kernel.time_us for kernel in kernels), 4)),
+        share_pct=100 * time_us / total_us if total_us else 0.0,
+        grids=_extents([kernel.grid for kernel in kernels]),
+        blocks=_extents([kernel.block for kernel in kernels]),
+        registers=max((k.registers for k in kernels if k.registers is not None), default=None),
+        shared_bytes=max((k.shared_bytes for k in kernels if k.shared_bytes is not None), default=None),
+    )
 
 
 def _extents(found: Sequence[tuple[int, int, int] | None]) -> tuple[str, ...]:

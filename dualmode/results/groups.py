@@ -61,7 +61,8 @@ class RowGroup:
         text = ", ".join(CONDITIONS[name][1].format(*values) for name, values in found.items() if len(values) == 1)
         variants = {row.variant for row in self.rows} - {"", "default", self.rows[0].spec.workload}
         lone = [f"variant {one_line(name)}" for name in variants if not self.has_variants]
-        return ", ".join(filter(None, [*lone, text.replace("check unchecked", "unchecked")]))
+        inferred = "FLOPs and bytes inferred" * any(row.work_source == "inferred" for row in self.rows)
+        return ", ".join(filter(None, [*lone, text.replace("check unchecked", "unchecked"), inferred]))
 
     @cached_property
     def memory_bound(self) -> bool:

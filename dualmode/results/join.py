@@ -65,7 +65,8 @@ def _timed_rows(run: StoredRun, record: CaseRecord, verdicts: dict[str, Sanitize
     for m in record.measurements:
         speedup = speedups.get((m.variant, m.regime))
         notes = (speedup.notes if speedup else ()) + verdicts.get(m.variant, SanitizerVerdict()).notes
-        yield Row(run.manifest, record.spec, m.variant, m.status, machine, record.work, m.cache, m, speedup, {}, notes)
+        work = record.work.completed(m.inferred)
+        yield Row(run.manifest, record.spec, m.variant, m.status, machine, work, m.cache, m, speedup, {}, notes)
 
 
 def _profiled_rows(run: StoredRun, spec: CaseSpec, sightings: list[Sighting], timed: list[Row]) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dualmode.errors import MachineError, MeasurementError
-from dualmode.results.groups import RowGroup, group_rows
+from dualmode.results.groups import RowGroup, full_name, group_rows
 from dualmode.results.join import run_rows
 from dualmode.results.note_groups import NoteGroup, group_notes
 from dualmode.results.row import Row
@@ -20,8 +20,9 @@ from dualmode.runs.records import Note, Purpose
 if TYPE_CHECKING:  # they load pandas, which a run without profiles does not need
     from dualmode.exports.model import DecimalMark
     from dualmode.results.captures import Profile
-    from dualmode.results.launches import Recording
+    from dualmode.results.launches import Launches, Recording
     from dualmode.results.programs import Program
+    from dualmode.results.steps.explanation import Explanation
 
 
 class Run:
@@ -70,11 +71,28 @@ class Run:
         return tuple(notes)
 
     @property
+    def recordings(self) -> list[Recording]:
+        """The traces come first, since `explain` chooses from them what ncu profiles."""
+        found = (recording for profile in self.profiles for recording in profile.recordings)
+        return sorted(found, key=lambda recording: recording.traits.has_counters)
+
+    @property
+    def counted(self) -> Launches | None:
+        return next((recording.launches for recording in self.recordings if recording.traits.has_counters), None)
+
+    @property
     def program_name(self) -> str:
         """Such as `python train.py`: the first words of its command that are neither options nor variables."""
         command = self.manifest.command
         words = command[command.index("--") + 1 :] if "--" in command else ()
         return " ".join([word for word in words if "=" not in word and not word.startswith("-")][:2])
+
+
+@dataclass(frozen=True)
+class Explained:
+    title: str
+    owner: Row | Program
+    explanation: Explanation
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +123,34 @@ class RunSet:
     @cached_property
     def programs(self) -> tuple[Program, ...]:
         """Files of one name in several folders are called by their paths."""
-        own = [(run.program_name, r) for run in self.runs if not run.rows for p in run.profiles for r in p.recordings]
-        named = [(name or r.export.path.name, r) for name, r in (*own, *(("", r) for r in self.bare))]
+        own = [(run, r) for run in self.runs if not run.rows for r in run.recordings]
+        named = [
+            (run, (run and run.program_name) or r.export.path.name, r)
+            for run, r in (*own, *((None, r) for r in self.bare))
+        ]
         if not named:
             return ()
         from dualmode.results.programs import Program
 
-        counts = Counter(name for name, _ in named)
-        return tuple(Program(name if counts[name] == 1 else str(r.export.path), r) for name, r in named)
+        counts = Counter((name, recording.tool) for _, name, recording in named)
+        return tuple(
+            Program(
+                name if counts[name, r.tool] == 1 else str(r.export.path),
+                r,
+                run.manifest if run else None,
+                run.counted if run else None,
+            )
+            for run, name, r in named
+        )
+
+    @cached_property
+    def explained(self) -> list[Explained]:
+        """The rows and the programs that have a traced step."""
+        rows = (
+            (full_name(self.groups, group, row), row) for group in self.groups for row in group.rows if row.explanation
+        )
+        titled: list[tuple[str, Row | Program]] = [*rows, *((program.name, program) for program in self.programs)]
+        return [Explained(title, owner, owner.explanation) for title, owner in titled if owner.explanation]
 
     @cached_property
     def run_notes(self) -> tuple[Note, ...]:

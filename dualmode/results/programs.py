@@ -1,17 +1,30 @@
 """A profile that belongs to no case: a bare export, or one of a user's own program."""
 
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
+from dualmode.attribution.nsys_trace import NsysHistory
+from dualmode.attribution.recorded import RecordedStep, recorded_step
+from dualmode.attribution.torch_trace import TorchHistory
 from dualmode.results.lanes import Lanes, timeline_lanes
 from dualmode.results.launches import Launches, Recording
+from dualmode.results.steps.explanation import Explanation
 from dualmode.results.timeline import Timeline, summarise
+from dualmode.runs.records import Manifest
+from dualmode.text.kernel_names import short_names
+
+_LONGEST_NAME = 160
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """`manifest` is its run's, if it has one. `counted` are the launches that ncu profiled in that run."""
+
     name: str
     recording: Recording
+    manifest: Manifest | None = None
+    counted: Launches | None = None
 
     @property
     def launches(self) -> Launches:
@@ -20,6 +33,31 @@ class Program:
     @cached_property
     def timeline(self) -> Timeline | None:
         return summarise(self.recording.export) if self.recording.traits.has_timeline else None
+
+    @cached_property
+    def recorded(self) -> RecordedStep | None:
+        export = self.recording.export
+        if not self.recording.traits.has_timeline:
+            return None
+        return recorded_step(export, NsysHistory(export) if export.host is None else TorchHistory(export))
+
+    @cached_property
+    def explanation(self) -> Explanation | None:
+        return Explanation(self.recorded.step, counted=self.counted) if self.recorded else None
+
+    @property
+    def next_command(self) -> str | None:
+        """The one that profiles a trace's top kernel, unless ncu has done so."""
+        names = [kernel.name for kernel in self.launches.split("kernel").values()]
+        if not (names and self.recording.traits.has_timeline) or self.counted:
+            return None
+        top = self.launches.kernels[0].name
+        command = self.manifest.command if self.manifest else ()
+        program = shlex.join(command[command.index("--") + 1 :]) if "--" in command else "YOUR_PROGRAM ARGS"
+        start = ["--from-start"] * (self.manifest is None or self.manifest.profile.from_start)
+        name = top.base if sum(name.base == top.base for name in names) == 1 else None
+        name = name or short_names(names, _LONGEST_NAME)[names.index(top)]
+        return f"{shlex.join(['dualmode', 'profile', *start, '-k', name, '--launch-count', '3'])} -- {program}"
 
     @cached_property
     def lanes(self) -> Lanes | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import fmean, median
 from typing import TYPE_CHECKING, Literal
 
-from dualmode.hardware.peaks import Roofline, roofline
+from dualmode.hardware.peaks import ABOVE_PEAK_PCT, Roofline, roofline
 from dualmode.results.agreement import ProfilerTime, TimedLaunch, explain_times, time_notes
 from dualmode.results.breakdown import KernelShare, breakdown
 from dualmode.results.cache_proof import CacheProof, cache_notes, prove_cache
@@ -37,6 +37,7 @@ from dualmode.text.kernel_names import KernelName, parse_name
 if TYPE_CHECKING:  # they load pandas, which a run without profiles does not need
     from dualmode.results.captures import Capture
     from dualmode.results.launches import Kernel
+    from dualmode.results.steps.explanation import Explanation
 
 Trust = Literal["trusted", "unchecked", "doubt", "profiled", "wrong", "failed", "skipped", "missing"]
 RateUnit = Literal["TFLOP/s", "GB/s"]
@@ -141,8 +142,14 @@ class Row:
         clocks = [clock for part in parts if part for clock in part.clocks]
         return max(clocks, default=1) / min(clocks, default=1) - 1
 
+    @property
+    def work_source(self) -> Literal["declared", "inferred"] | None:
+        """Where its FLOPs and bytes come from."""
+        inferred = self.measurement.inferred if self.measurement else None
+        return "inferred" if inferred and inferred.bytes else "declared" if self.work.flops or self.work.bytes else None
+
     def amount(self, unit: RateUnit) -> float | None:
-        """The declared work that a rate counts."""
+        """The work that a rate counts."""
         return self.work.bytes if unit == "GB/s" else self.work.flops
 
     def rate(self, unit: RateUnit) -> float | None:
@@ -166,15 +173,28 @@ class Row:
     def roofline(self) -> Roofline | None:
         if not (self.machine and self.time):
             return None
-        return roofline(self.machine.device, self.work, self.time.value, self.clock_mhz, self.cache)
+        roof = roofline(self.machine.device, self.work, self.time.value, self.clock_mhz, self.cache)
+        # One operator may find the result of another in the L2, so their bytes need not all reach DRAM.
+        return None if roof and self.work_source == "inferred" and roof.peak_pct > ABOVE_PEAK_PCT else roof
 
     @cached_property
     def breakdown(self) -> tuple[KernelShare, ...]:
         return breakdown(self.timed.traced if self.timed else ())
 
+    @cached_property
+    def explanation(self) -> Explanation | None:
+        if not (self.timed and self.timed.step):
+            return None
+        from dualmode.results.steps.explanation import Explanation
+
+        counted = self.captures["counters"].launches if "counters" in self.captures else None
+        return Explanation.of(self.timed, self.machine.device if self.machine else None, counted)
+
     @property
     def kernel_time_us(self) -> float | None:
         """The traced durations of one launch's kernels, copies and memsets, summed."""
+        if self.explanation:
+            return round(self.explanation.total_us, 4)
         return round(sum(share.time_us for share in self.breakdown), 4) if self.breakdown else None
 
     @property

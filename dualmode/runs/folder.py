@@ -4,6 +4,7 @@
     cases/<case id>.json              one record a case
     profiles/<tool>-<purpose>-<n>/    profile.json, beside the profiler's report, CSV exports and logs
     sanitizer/<case id>.<check>.json  what compute-sanitizer found, beside its output, <check>-<n>.log
+    lifted/                           operators as workloads, each beside its tensors
     logs/                             what the workers printed
 
 Each record appears whole or not at all, and none is rewritten. Reading decodes JSON and runs nothing.
@@ -39,7 +40,7 @@ from dualmode.runs.writing import encode, first_free, write_whole
 
 T = TypeVar("T")
 
-REPORT_FILES = ("report.csv", "kernels.csv", "breakdown.csv", "report.html")
+REPORT_FILES = ("report.csv", "kernels.csv", "breakdown.csv", "waste.csv", "report.html")
 
 _RESTORE = "Restore it from a copy."
 _DELETE_CASE = "Delete that file: the other cases then open, and --resume measures this one again."
@@ -85,6 +86,10 @@ class RunFolder:
     @property
     def manifest_path(self) -> Path:
         return self.path / "run.json"
+
+    @property
+    def lifted_path(self) -> Path:
+        return self.path / "lifted"
 
     def case_path(self, spec: CaseSpec) -> Path:
         return self.path / "cases" / f"{spec.id}.json"
@@ -163,6 +168,8 @@ class RunFolder:
             raise _damaged(path, f"it holds another case, {record.spec.id}", _DELETE_CASE)
         if not all(map(_has_sound_samples, record.measurements)):
             raise _damaged(path, "its samples are missing, not above 0 or of unequal lengths", _DELETE_CASE)
+        if not all(row.step.sound for row in record.measurements if row.step):
+            raise _damaged(path, "its traced step refers to records that it does not have", _DELETE_CASE)
         return record
 
     def read_sanitized(self, spec: CaseSpec) -> list[SanitizedCase]:

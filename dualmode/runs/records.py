@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dualmode.runs.settings import BenchSettings, ProfileSettings, Regime, Timer, Tool
 from dualmode.runs.steps import Math, StepTrace
@@ -89,6 +90,12 @@ class Work(Struct, frozen=True, kw_only=True):
     math: Math | None = None
     input_bytes: int = 0
     output_bytes: int = 0
+
+    def completed(self, inferred: "Work | None") -> "Work":
+        if inferred is None:
+            return self
+        known = {name: value for name in ("flops", "bytes", "math") if (value := getattr(inferred, name))}
+        return replace(self, **known)
 
 
 class Check(Struct, frozen=True, kw_only=True):

@@ -23,7 +23,8 @@ _NOT_NEGATIVE = ("warmup", "seed", "cooldown_s")
 class BenchSettings(Struct, frozen=True, kw_only=True):
     """How each case is timed. `None` leaves the choice to the regime. Ratios are fractions: 0.005 is 0.5%.
 
-    `variants` are the only ones to run. With none, all run.
+    `variants` are the only ones to run. With none, all run. With `explain`, each is also followed through its
+    operators and lines, and `lift` chooses the rows that are then written as workloads.
     """
 
     timer: TimerChoice = "auto"
@@ -40,6 +41,8 @@ class BenchSettings(Struct, frozen=True, kw_only=True):
     variants: tuple[str, ...] = ()
     baseline: str | None = None
     threshold: float = 0.01
+    explain: bool = False
+    lift: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -68,7 +71,10 @@ class BenchSettings(Struct, frozen=True, kw_only=True):
 
 
 class ProfileSettings(Struct, frozen=True, kw_only=True):
-    """How NVIDIA's tools are found, and what the profilers collect. Empty fields mean dualmode's defaults."""
+    """How NVIDIA's tools are found, and what the profilers collect. Empty fields mean dualmode's defaults.
+
+    With `top`, ncu profiles only that many of an explained step's kernels.
+    """
 
     ncu_path: str | None = None
     nsys_path: str | None = None
@@ -80,10 +86,11 @@ class ProfileSettings(Struct, frozen=True, kw_only=True):
     kernel: str | None = None
     launch_skip: int | None = None
     launch_count: int | None = None
+    top: int | None = None
     from_start: bool = False
     ncu_args: tuple[str, ...] = ()
     nsys_args: tuple[str, ...] = ()
 
     @property
     def filters_launches(self) -> bool:
-        return bool(self.kernel or self.launch_skip or self.launch_count)
+        return bool(self.kernel or self.launch_skip or self.launch_count or self.top)

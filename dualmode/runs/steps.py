@@ -14,7 +14,11 @@ Math = Literal["fp64", "fp64-tensor", "fp32", "tf32", "fp16", "fp16-acc16", "bf1
 Part = Literal["forward", "backward", "optimizer"]
 Movement = Literal["copy", "cast", "layout", "transfer"]
 """What an operation does in place of computing. A transfer is between the host and the GPU."""
+VisitKey = tuple[str | None, str | None, int]
+"""An operator, a location and a `visit`: what finds a call again in another run of its step."""
 
+GRAPH = "CUDA graph"
+"""The operator of a kernel that a graph launched."""
 LONG_GAP_US = 50.0
 """A shorter idle gap is the ordinary cost of a launch from Python, and has no other cause worth finding."""
 
@@ -27,6 +31,8 @@ def waits_for_gpu(api_call: str) -> bool:
 
 class Site(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Where work comes from. A location is `file.py:line`, and `code` is the text of `location`.
+
+    A recorded trace has no text, so its `code` is the operator that was called, if that is another than `op`.
 
     `location` is the innermost line outside PyTorch, and `user_location` the innermost outside all installed packages.
     `module` is the outermost module's class, and then the names that lead from it. `ranges` are NVTX ranges or
@@ -42,6 +48,16 @@ class Site(Struct, frozen=True, kw_only=True, omit_defaults=True):
     code: str | None = None
     part: Part | None = None
     ranges: tuple[str, ...] = ()
+
+    @property
+    def operator(self) -> str | None:
+        """`op`, unless that only says that a graph replayed the kernel."""
+        return None if self.op == GRAPH else self.op
+
+    @property
+    def line_text(self) -> str | None:
+        """`code`, unless that is an operator."""
+        return None if re.fullmatch(r"\w+::\w+", self.code or "") else self.code
 
 
 class OperatorCall(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -110,6 +126,10 @@ class StepTrace(Struct, frozen=True, kw_only=True):
     operations: tuple[GpuOperation, ...]
     waits: tuple[HostWait, ...] = ()
     began_us: float | None = None
+
+    def visit_key(self, operation: int) -> VisitKey:
+        call = self.calls[self.operations[operation].call]
+        return self.sites[call.site].operator, self.sites[call.site].location, call.visit
 
     @property
     def sound(self) -> bool:

@@ -9,6 +9,7 @@ from dualmode.errors import DualmodeError, MachineError, UsageError
 from dualmode.runs.records import CaseSpec, Device, Machine, Note, ProfiledCase, Status, WorkloadInfo
 from dualmode.runs.sanitized import SanitizedCall, SanitizerCheck
 from dualmode.runs.settings import BenchSettings
+from dualmode.runs.steps import VisitKey
 from dualmode.sweep.events import Remark
 from dualmode.sweep.request import Stage
 
@@ -20,6 +21,7 @@ class Task(Struct, frozen=True, kw_only=True):
 
     `variants`, `copies` and `evicted` come from the timed case, where there is one. `barred` has the variants that
     ended an earlier worker, each with the note for its row. `retried` says that the case has had its second chance.
+    `calls` are the only ones to profile, for each variant.
     """
 
     spec: CaseSpec
@@ -28,6 +30,7 @@ class Task(Struct, frozen=True, kw_only=True):
     evicted: bool = False
     barred: dict[str, Note] = {}
     retried: bool = False
+    calls: dict[str, tuple[VisitKey, ...]] | None = None
 
 
 class UnderSanitizer(Struct, frozen=True):

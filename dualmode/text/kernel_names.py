@@ -59,6 +59,11 @@ def demangle(symbol: str) -> KernelName:
     return KernelName((function(symbol.encode(), None, None, None) or symbol.encode()).decode(errors="replace"))
 
 
+def words_of(name: str) -> list[str]:
+    """The identifiers and numbers of its instance, without the namespaces, which ncu drops from some."""
+    return re.findall(r"\w+", _NAMESPACE.sub("", parse_name(name).instance))
+
+
 def short_name(name: str, limit: int = 48) -> str:
     """The instance; then, while it is too long, without namespaces and the tail."""
     short = parse_name(name).instance

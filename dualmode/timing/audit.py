@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable
 from typing import Literal
 
-from dualmode.hardware.peaks import roofline
+from dualmode.hardware.peaks import ABOVE_PEAK_PCT, roofline
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.records import Note
 from dualmode.statistics import median_interval, outliers
@@ -20,7 +20,6 @@ _CAPPED = 0.9
 _CLOCK_HELD = 0.01
 _CLOCK_STEP_MHZ = 15
 _NEAR_FLOOR = 2.5
-_ABOVE_PEAK_PCT = 102  # the clock is a median, and a declared count of operations is rounded
 
 
 def audit(evidence: TimingEvidence) -> list[Note]:
@@ -100,7 +99,7 @@ def _timer_floor(e: TimingEvidence) -> Note | None:
 
 def _above_peak(e: TimingEvidence) -> Note | None:
     roof = roofline(e.device, e.work, e.time_us, statistics.median(e.clocks) if e.clocks else None, e.cache)
-    if roof is None or roof.peak_pct <= _ABOVE_PEAK_PCT:
+    if roof is None or roof.peak_pct <= ABOVE_PEAK_PCT:
         return None
     evidence = f"the declared work in this time is {roof.peak_pct:.0f}% of the card's {roof.bound} peak."
     return Note("above-peak", evidence, "Check flops=, bytes= and math=, and that the kernel does all the work.")

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -15,11 +16,13 @@ from dualmode.errors import UsageError
 from dualmode.gpu.protocol import Gpu, TimerRefusedError
 from dualmode.runs.callers import COMMAND, Caller
 from dualmode.runs.methods import TIMERS
+from dualmode.runs.names import slug
 from dualmode.runs.records import CaseRecord, CaseSpec, Check, Measurement, Note, Status, Work
 from dualmode.runs.settings import BenchSettings, Regime, Timer
 from dualmode.timing.audit import FLOOR_MATTERS_BELOW_US
 from dualmode.timing.cache_checks import state_note
 from dualmode.timing.evidence import TimingEvidence
+from dualmode.timing.explaining import Followed
 from dualmode.timing.integrity import foreign_code
 from dualmode.timing.pilot import Captured, Estimate, FirstCalls, first_calls, require_work, try_timer
 from dualmode.timing.rotated import RotatedCase, Subject
@@ -32,6 +35,7 @@ from dualmode.workloads.case import Case
 from dualmode.workloads.failure import failure_note
 
 _FLOOR_LAUNCHES = 100
+_UNFOLLOWED = Followed(None, [])
 _floors_us: WeakKeyDictionary[Gpu, dict[Timer, float]] = WeakKeyDictionary()
 
 
@@ -43,6 +47,7 @@ def measure_case(
     caller: Caller = COMMAND,
     on_error: Callable[[BaseException], object] = lambda error: None,
     on_compiled: Callable[[], None] = lambda: None,
+    lift_into: Path = Path(),
 ) -> CaseRecord:
     """Whatever goes wrong in the user's code becomes a row, and a variant's error goes to `on_error` too.
 
@@ -63,14 +68,16 @@ def measure_case(
         work = work_of(case, operands)
         subject = Subject(gpu, case, operands, Holdings(gpu, case, operands), filled, settings, caller, on_compiled)
         with gpu.activate():  # again, since building the case may have imported PyTorch
-            rows = TimingSession(subject, work, on_error).measure()
+            rows = TimingSession(subject, work, on_error, lift_into / slug(spec.workload)).measure()
     wall_s = round(gpu.now() - began_s, 4)
     return CaseRecord(spec=spec, machine=gpu.machine(), work=work, measurements=tuple(rows), wall_s=wall_s)
 
 
 class TimingSession:
-    def __init__(self, subject: Subject, work: Work, on_error: Callable[[BaseException], object]) -> None:
-        self._subject, self._work, self._on_error = subject, work, on_error
+    """The paths of lifted operators begin with `lifted`."""
+
+    def __init__(self, subject: Subject, work: Work, on_error: Callable[[BaseException], object], lifted: Path) -> None:
+        self._subject, self._work, self._on_error, self._lifted = subject, work, on_error, lifted
         self._gpu, self._case, self._settings = subject.gpu, subject.case, subject.settings
         self._operands, self._holdings = subject.operands, subject.holdings
         self._firsts: dict[str, FirstCalls] = {}
@@ -205,13 +212,18 @@ class TimingSession:
             if not by_eviction and (doubted := rotated.not_cold()):
                 return doubted
             eager_us = {name: rotated.eager_us(name) for name in rotated.variants if subject.caller.thorough}
+            steps = self._follow(rotated, eager_us) if self._settings.explain else {}
             outcomes = rotated.check(blocks, self._blaming) if subject.caller.thorough else {}
+        inferred: dict[str, Work | None] = {}
+        for name in (name for name, outcome in outcomes.items() if outcome.check.verdict != "failed"):
+            with self._blaming(name):
+                inferred[name] = rotated.follower(name).inferred(self._case, steps.get(name, _UNFOLLOWED).step)
 
         patched = foreign_code(self._gpu) if subject.caller.thorough else None
         fastest_us = min(statistics.median(result.samples.time_us) for result in rotated.timed.values())
         floor_us = self._floor_us(timer) if fastest_us < FLOOR_MATTERS_BELOW_US and subject.caller.thorough else None
         for (name, regime), result in rotated.timed.items():
-            if subject.caller.thorough and name not in outcomes:
+            if (subject.caller.thorough and name not in outcomes) or (name, regime) in self._rows:
                 continue
             estimate = estimates[name]
             evidence = TimingEvidence(
@@ -219,7 +231,7 @@ class TimingSession:
                 regime=regime,
                 timer=timer,
                 plan=rotated.plan,
-                work=self._work,
+                work=self._work.completed(Work(math=found.math) if (found := inferred.get(name)) else None),
                 device=self._gpu.device,
                 settings=self._settings,
                 caller=subject.caller,
@@ -241,8 +253,21 @@ class TimingSession:
                 require_work(timer, evidence.time_us)
                 row = timed_row(name, evidence, estimate, outcomes.get(name, CheckResult()), notes)
                 together = regime == "burst" and len(rotated.variants) > 1
-                self._rows[name, regime] = replace(row, info=self._case.info_for(name), interleaved=together)
+                row = replace(row, info=self._case.info_for(name), interleaved=together, inferred=inferred.get(name))
+                if row.status == "ok" and name in steps:
+                    followed = steps.pop(name)
+                    row = replace(row, step=followed.step, notes=(*row.notes, *followed.notes))
+                    lifted = rotated.follower(name).lift(row, self._settings.lift, self._lifted)
+                    row = replace(row, notes=(*row.notes, *lifted))
+                self._rows[name, regime] = row
         return []
+
+    def _follow(self, rotated: RotatedCase, eager_us: Mapping[str, float]) -> dict[str, Followed]:
+        steps = {}
+        for name, call_us in eager_us.items():
+            with self._blaming(name):
+                steps[name] = rotated.follower(name).step(call_us)
+        return steps
 
     def _floor_us(self, timer: Timer) -> float:
         floors = _floors_us.setdefault(self._gpu, {})

@@ -15,6 +15,7 @@ from dualmode.gpu.protocol import Block, Gpu, TimerRefusedError, TraceUnavailabl
 from dualmode.runs.callers import Caller
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.settings import BenchSettings, Regime, Timer
+from dualmode.timing.explaining import Follower
 from dualmode.timing.loop import LoopResult, VariantBlock, burst, sustained
 from dualmode.timing.pacing import Pacer
 from dualmode.timing.pilot import PILOT_LAUNCHES, Estimate
@@ -139,6 +140,9 @@ class RotatedCase:
                 function(*arguments)
             gpu.synchronize()
             return (gpu.now() - began_s) * 1e6 / calls
+
+    def follower(self, name: str) -> Follower:
+        return Follower(self._gpu, self._call(name), partial(self._restore, self._state))
 
     def check(self, blocks: ExitStack, blaming: Blaming) -> dict[str, CheckResult]:
         subject, rotation, copies = self._subject, self._rotation, self.plan.copies

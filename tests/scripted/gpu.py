@@ -9,12 +9,14 @@ holds when it is launched.
 import functools
 import os
 import random
+import re
 import socket
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
+from dualmode.attribution import places
 from dualmode.errors import MachineError
-from dualmode.gpu.protocol import Activity, Contents, Operation, TimerRefusedError, Timing, TracedRun
+from dualmode.gpu.protocol import Activity, ApiCall, Contents, Operation, TimerRefusedError, Timing, TracedRun
 from dualmode.runs.records import Device, Machine, Telemetry
 from tests.scripted.arrays import NumpyArrays
 
@@ -22,6 +24,8 @@ L2_BYTES = 1 << 16
 FLOOR_US = 1.0
 GATED_GAP_US = 1.0
 _active = []
+# It stands for CuPy, whose own lines are never a kernel's location.
+places._FRAMEWORK = re.compile(f"{places._FRAMEWORK.pattern}|/tests/scripted/")
 
 
 def launch(us, effect=None, *, name="kernel", unseen=False, reads=None, grid=1, early_us=0.0, in_graph=False):
@@ -33,6 +37,17 @@ def launch(us, effect=None, *, name="kernel", unseen=False, reads=None, grid=1, 
     """
     reads = None if reads is None else [(a.ctypes.data, us, *(size or [a.nbytes])) for a, us, *size in reads]
     _active[-1].submit(Kernel(us, effect, name, unseen, reads, grid, early_us, in_graph))
+
+
+def wait(name="cudaStreamSynchronize"):
+    """A call that waits for the GPU."""
+    _active[-1].note_call(name, _active[-1].time_s * 1e6)
+
+
+def host_work(us):
+    """Leaves the GPU idle while a plain call is followed."""
+    if _active[-1].calls is not None:
+        _active[-1].time_s += us / 1e6
 
 
 def capturing():
@@ -92,7 +107,7 @@ class ScriptedGpu:
         self.timer, self.captured, self.spoilt, self.launched = None, None, None, 0
         self.unseen_total_us = self.stale_us = 0.0
         self.cached, self.activities, self.chained = {}, None, False
-        self.allocations = ()
+        self.allocations, self.calls, self.mark = (), None, 0
         self.random = random.Random(index)
 
     @property
@@ -126,9 +141,11 @@ class ScriptedGpu:
             self.launched += 1
             self.time_s += (GATED_GAP_US * (self.timer == "gated") - kernel.early_us * self.chained) / 1e6
             self.chained = bool(kernel.early_us)
+            operation = Operation(kernel.name, (kernel.grid, 1, 1), (128, 1, 1), 32, 0)
+            activity = Activity(self.time_s * 1e6, self.time_s * 1e6 + us, operation, kernel.in_graph)
             if self.activities is not None and kernel.name != "dualmode_empty":
-                operation = Operation(kernel.name, (kernel.grid, 1, 1), (128, 1, 1), 32, 0)
-                self.activities.append(Activity(self.time_s * 1e6, self.time_s * 1e6 + us, operation, kernel.in_graph))
+                self.activities.append(activity)
+            self.note_call("cudaLaunchKernel", activity.start, activity)
             self.time_s += us / 1e6
 
     def _miss_us(self, address, us, size):
@@ -192,6 +209,21 @@ class ScriptedGpu:
         finally:
             self.activities = None
         return runs
+
+    def follow(self, steps):
+        runs = []
+        try:
+            for step in steps:
+                self.calls = []
+                step(functools.partial(setattr, self, "mark"))
+                runs.append(self.calls)
+        finally:
+            self.calls, self.mark = None, 0
+        return runs
+
+    def note_call(self, name, at_us, *activities):
+        if self.calls is not None:
+            self.calls.append(ApiCall(name, at_us, at_us, self.mark, activities))
 
     def _run(self, block):
         if block.evicts:

@@ -1,11 +1,11 @@
 """Watching what a reference asks of PyTorch, and giving two calls the same random numbers."""
 
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
+from dualmode.gpu.arrays.compiling import without_compiling
 from dualmode.gpu.arrays.libraries import known_dtype
 from dualmode.gpu.protocol import Observed
 
@@ -21,15 +21,6 @@ _CASTS = {"to", "type", "type_as", "long", "int", "short"}
 _CUDNN = ("conv", "lstm", "gru", "rnn_")
 _CUBLAS = ("matmul", "linear", "einsum", "tensordot", "attention", "cdist")
 _ALLOCATING = ("empty", "zeros", "__get__")
-
-
-def without_compiling(stance: str) -> AbstractContextManager[object]:
-    """Other types or an active mode would make torch.compile compile again, for seconds."""
-    compiler: Any = sys.modules.get("torch.compiler")
-    if "torch._dynamo" not in sys.modules or not hasattr(compiler, "set_stance"):
-        return nullcontext()
-    taken: AbstractContextManager[object] = compiler.set_stance(stance)
-    return taken
 
 
 @contextmanager

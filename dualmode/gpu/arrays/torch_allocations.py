@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from dualmode.gpu.arrays.observing import without_compiling
+from dualmode.gpu.arrays.compiling import without_compiling
 from dualmode.gpu.protocol import GUARD_BYTES
 
 _EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}

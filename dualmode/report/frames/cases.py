@@ -52,7 +52,7 @@ _FURTHER: Mapping[str, Cell] = {
     "verdict": lambda row: row.speedup and row.speedup.verdict,
     "baseline": lambda row: row.speedup and row.speedup.baseline,
     "flops": lambda row: row.work.flops,
-    "declared_bytes": lambda row: row.work.bytes,
+    "declared_bytes": lambda row: row.work.bytes if row.work_source != "inferred" else None,
     "bound": lambda row: row.roofline and row.roofline.bound,
     "kernels": lambda row: " + ".join(row.kernel_names) or None,
     "host": lambda row: row.machine and row.machine.host,
@@ -66,13 +66,15 @@ _LAST: Mapping[str, Cell] = {
     "check_rms_error": lambda row: row.check and row.check.rms_error,
     "check_ratio": lambda row: row.check and row.check.ratio,
     "note_codes": lambda row: " ".join(dict.fromkeys(note.code for note in row.notes)) or None,
+    "work": lambda row: row.work_source,
+    "inferred_bytes": lambda row: row.work.bytes if row.work_source == "inferred" else None,
 }
 SAMPLE_COLUMNS = {"time_us": float, "at_s": float, "sm_clock_mhz": float, "launches": int, "outlier": bool}
 _FIXED = frozenset((*_LEADING, *_MAIN, *MAIN_COLUMNS, *_FURTHER, *FURTHER_COLUMNS, *_LAST, *SAMPLE_COLUMNS, "run"))
 _WHOLE = ("iterations", "samples", "outliers", "copies", "cache_read_bytes")
 _TEXT = {
     *("workload", "variant", "status", "timer", "regime", "cache", "check", "notes", "label", "throttle_reasons"),
-    *("verdict", "baseline", "bound", "kernels", "host", "gpu", "case_id", "note_codes"),
+    *("verdict", "baseline", "bound", "kernels", "host", "gpu", "case_id", "note_codes", "work"),
     *(name for name, counter in COUNTERS.items() if counter.unit == "text"),
 }
 

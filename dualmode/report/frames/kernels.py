@@ -1,6 +1,7 @@
 """The frame of kernels.csv."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,14 @@ from dualmode.results.model import RunSet
 from dualmode.results.row import Row
 from dualmode.runs.methods import TOOLS
 from dualmode.runs.names import axes_text
+from dualmode.runs.steps import Site
+from dualmode.text.module_names import module_name
 
 _COUNTERS = MAIN_COLUMNS | FURTHER_COLUMNS
 KERNEL_COLUMNS = (
     *("tool", "kernel", "launches", "duration_ns", *MAIN_COLUMNS),
     *("workload", "variant", "case", "case_id", "gpu", "source", "start_ns", "stream", "grid", "block"),
-    *("ranges", *FURTHER_COLUMNS),
+    *("ranges", *FURTHER_COLUMNS, "op", "shapes", "module", "location"),
 )
 _WHOLE = ("launches", "stream", "registers", *(name for name, counter in _COUNTERS.items() if counter.unit == "bytes"))
 
@@ -32,10 +35,18 @@ def kernel_frame(results: RunSet) -> pd.DataFrame:
     for recording, owner in owners.items():
         launches, path = Launches(recording, sorted(owner)), recording.export.path
         cases = pd.DataFrame([_case_columns(owner[position]) for position in launches.positions])
-        parts.append(_launch_columns(launches).assign(source=f"{path.parent.name}/{path.name}").join(cases))
+        part = _launch_columns(launches).assign(source=f"{path.parent.name}/{path.name}").join(cases)
+        sites = {
+            at: site
+            for row in set(owner.values())
+            if row.explanation
+            for at, site in row.explanation.counted_sites.items()
+        }
+        parts.append(part.assign(**_site_columns(list(map(sites.get, launches.positions)))))
     for program in results.programs:
         gpus = pd.Series(program.launches.each("device")).map(gpu_name)
-        parts.append(_launch_columns(program.launches).assign(source=program.name, gpu=gpus))
+        traced = _site_columns(program.recorded.launch_sites if program.recorded else ())
+        parts.append(_launch_columns(program.launches).assign(source=program.name, gpu=gpus, **traced))
     parts = [part.reindex(columns=KERNEL_COLUMNS) for part in parts if len(part)]
     frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=KERNEL_COLUMNS)
     return with_whole_numbers(frame)
@@ -56,6 +67,14 @@ def _launch_columns(launches: Launches) -> pd.DataFrame:
     spelt = {name: [size and "x".join(map(str, size)) for size in launches.each(name)] for name in ("grid", "block")}
     spelt["ranges"] = [" > ".join(names) or None for names in launches.each("ranges")]
     return pd.DataFrame(plain | spelt).assign(tool=launches.recording.tool)
+
+
+def _site_columns(sites: Sequence[Site | None]) -> dict[str, Any]:
+    if not any(site and (site.op or site.location or site.module) for site in sites):
+        return {}
+    known = [site or Site() for site in sites]
+    columns = {name: [getattr(site, name) for site in known] for name in ("op", "shapes", "location")}
+    return columns | {"module": [module_name(site.module) for site in known]}
 
 
 def _case_columns(row: Row) -> dict[str, str | None]:

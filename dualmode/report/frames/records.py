@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from dualmode.report.frames.breakdown import breakdown_frame, waste_frame
 from dualmode.report.frames.cases import case_frame
 from dualmode.report.frames.kernels import kernel_frame
 from dualmode.results.model import RunSet
@@ -26,6 +27,13 @@ def flat_records(results: RunSet) -> list[dict[str, Any]]:
                 records += [
                     vars(t) | {"tool": program.recording.tool, "kind": kind, "source": program.name} for t in found
                 ]
+    return [{str(name): _plain(value) for name, value in record.items()} for record in records]
+
+
+def explained_records(results: RunSet) -> list[dict[str, Any]]:
+    """The rows of breakdown.csv, waste.csv and report.csv, told apart by `record`."""
+    frames = {"kernel": breakdown_frame(results), "waste": waste_frame(results), "case": case_frame(results)}
+    records = ({**record, "record": kind} for kind, frame in frames.items() for record in frame.to_dict("records"))
     return [{str(name): _plain(value) for name, value in record.items()} for record in records]
 
 

@@ -56,7 +56,7 @@ def case_details(results: RunSet) -> dict[Row, CaseDetails]:
             row=row,
             facts=measurement_facts(row),
             samples=samples_chart(row, "Samples and clock"),
-            breakdown=breakdown_columns(row.breakdown[:_KERNELS_LISTED], 56),
+            breakdown=() if row.explanation else breakdown_columns(row.breakdown[:_KERNELS_LISTED], 56),
             kernel_table=table,
             kernels_left_out=max(len(kernels) - _KERNELS_LISTED, 0),
             diagnosed=diagnosed.kernels,

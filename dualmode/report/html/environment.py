@@ -37,6 +37,7 @@ def describe_environment(run: Run) -> Environment:
     hosts = ", ".join(dict.fromkeys(machine.host for machine in machines))
     facts["Run"] = [("started", manifest.created), ("host", hosts), ("git commit", manifest.git_commit or "")]
     settings = msgspec.structs.asdict(manifest.bench) if run.timed else {}
+    settings.pop("explain", None)  # the command says it
     for record in records:
         # Further arguments are left out: nsys takes environment variables that way.
         chosen = TOOLS[record.tool].collected(record.settings)

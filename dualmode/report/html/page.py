@@ -13,6 +13,7 @@ from dualmode.errors import MachineError
 from dualmode.report.html import sections
 from dualmode.report.html.case_details import case_details
 from dualmode.report.html.environment import describe_environment
+from dualmode.report.html.step_section import step_section
 from dualmode.report.tables.studies import SIDE_BY_SIDE, side_by_side_columns
 from dualmode.results.model import RunSet
 from dualmode.results.note_groups import some_names
@@ -23,12 +24,14 @@ from dualmode.text.phrases import format_count
 
 # Beyond this, the rows' details are packed: 1,000 cases have over 10 MB of them, and they pack 20 to 1.
 _MOST_PLAIN_CHARACTERS = 1_000_000
+_MOST_STEPS = 24
 
 
 def render_page(results: RunSet) -> str:
     programs = list(map(sections.program_section, results.programs))
     figures, cases = sections.figures(results), case_details(results)
-    details = _render("details.html", cases=cases.values(), programs=programs)
+    steps = list(map(step_section, results.explained[:_MOST_STEPS]))
+    details = _render("details.html", cases=cases.values(), programs=programs, steps=steps)
     has_charts = figures or any(case.samples for case in cases.values())
     return _render(
         "page.html",
@@ -41,6 +44,8 @@ def render_page(results: RunSet) -> str:
         side_by_side=(SIDE_BY_SIDE, side_by_side_columns(results)),
         notes=results.note_groups,
         programs=programs,
+        steps=steps,
+        steps_left_out=len(results.explained) - len(steps),
         figures=figures,
         environments=[describe_environment(run) for run in results.runs],
         details=details,
@@ -63,7 +68,7 @@ def render_fragment(results: RunSet) -> str:
 
 def _title(results: RunSet) -> str:
     if not results.rows:
-        return f"Profile of {some_names([program.name for program in results.programs])}"
+        return f"Profile of {some_names(list(dict.fromkeys(program.name for program in results.programs)))}"
     workloads = some_names(list(dict.fromkeys(row.spec.workload for row in results.rows)))
     gpus = some_names([gpu for gpu in dict.fromkeys(row.gpu for row in results.rows) if gpu])
     return f"{workloads} on {gpus}" if gpus else workloads

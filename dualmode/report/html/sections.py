@@ -12,6 +12,7 @@ from dualmode.report.html.charts.throughput import throughput_chart
 from dualmode.report.tables.cases import after_time, case_columns
 from dualmode.report.tables.columns import Column, filled, texts
 from dualmode.report.tables.kernels import kernel_columns
+from dualmode.report.tables.steps import culprit_columns, ranked_columns, step_summary
 from dualmode.report.tables.studies import depth_columns, switch_columns
 from dualmode.report.tables.trace import trace_summary, trace_tables
 from dualmode.results.groups import RowGroup, full_name
@@ -24,6 +25,7 @@ from dualmode.text.phrases import format_count
 from dualmode.text.units import format_duration_ns
 
 _MOST_KERNELS = 300
+_MOST_NOTEBOOK_STEPS, _MOST_NOTEBOOK_ROWS = 3, 15
 _MOST_TRACE_LINES = 10
 _MOST_CLOCK_CHARTS = 4
 _MOST_DEPTH_CHARTS = 12
@@ -119,4 +121,10 @@ def notebook_tables(results: RunSet) -> Iterator[tuple[str, str, Sequence[Column
         findings = texts("top finding", (k.recording.traits.has_counters and k.diagnosis.headline for k in kernels))
         facts += " · one iteration under a profiler: these are not benchmark times"
         yield group.title, facts.lstrip(" ·"), filled([cases, *kernel_columns(kernels, 48), findings])
+    for each in results.explained[:_MOST_NOTEBOOK_STEPS]:
+        explanation = each.explanation
+        columns = ranked_columns(explanation, explanation.rows[:_MOST_NOTEBOOK_ROWS], 40)
+        yield each.title, step_summary(explanation), list(columns.values())
+        for waste in explanation.wastes:
+            yield waste.code, f"{waste.evidence} {waste.advice}", culprit_columns(waste.culprits[:3], 64)
     yield from ((part.program.name, part.summary, part.columns) for part in map(program_section, results.programs))

@@ -1,7 +1,8 @@
 """Fitting output to its width. A table gives up its least needed columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
@@ -10,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dualmode.report.tables.columns import Column
+from dualmode.text.escaping import printable
 
 PIPE_WIDTH = 100
 _GAP = 2
@@ -22,11 +24,16 @@ _COLUMN_STYLES = {"time": "bold", "margin": "dim", "flag": "bold yellow", "bottl
 
 @dataclass(frozen=True)
 class FittedTable:
+    """`below` has a further line for each row, which starts under the second column."""
+
     columns: Sequence[Column]
+    below: Sequence[str] = ()
+    headers: bool = True
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        columns = _fitting(self.columns, options.max_width)
-        lines = [[(column.header, "dim") for column in columns]]
+        shown = self.columns if self.headers else [replace(column, header="") for column in self.columns]
+        columns = _fitting(shown, options.max_width)
+        lines = [[(column.header, "dim") for column in columns]] * self.headers
         for cells in zip(*(column.cells for column in columns), strict=True):
             lines.append([(cell, _style(column, cell)) for column, cell in zip(columns, cells, strict=True)])
         widths = list(map(_width, columns))
@@ -34,7 +41,7 @@ class FittedTable:
             yield _folded(columns, lines)
             return
         # Laid out here, since rich's Table takes over a second for 1,000 rows.
-        for line in lines:
+        for line, under in zip_longest(lines, [""] * self.headers + list(self.below)):
             for index, (column, width, (cell, style)) in enumerate(zip(columns, widths, line, strict=True)):
                 fill = width - cell_len(cell)
                 before = _GAP * (index > 0) + (0 if column.values is None else fill)
@@ -42,6 +49,19 @@ class FittedTable:
                 yield Segment(cell, console.get_style(style or "none"))
                 yield Segment(" " * (fill if column.values is None else 0))
             yield Segment.line()
+            if under:
+                yield Text(" " * (widths[0] + _GAP) + under, "dim", no_wrap=True, overflow="ellipsis")
+
+
+@dataclass(frozen=True)
+class Unbroken:
+    """A line to be copied, which the terminal may wrap but in which no line break is put."""
+
+    text: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Segment(printable(self.text))
+        yield Segment.line()
 
 
 def _folded(columns: Sequence[Column], lines: Sequence[Sequence[tuple[str, str]]]) -> Table:
@@ -76,7 +96,7 @@ def _fitting(columns: Sequence[Column], width: int) -> list[Column]:
 def rendered(console: Console, renderable: RenderableType) -> str:
     """Without the spaces that rich pads each line with, which a pasted table would carry along."""
     with console.capture() as capture:
-        console.print(renderable)
+        console.print(renderable, crop=False)
     return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 

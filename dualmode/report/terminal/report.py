@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group as Stack
 from rich.console import RenderableType
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from dualmode.report.tables.breakdown import breakdown_columns, breakdown_summary
@@ -14,9 +13,10 @@ from dualmode.report.tables.columns import filled, texts
 from dualmode.report.tables.kernels import kernel_columns, kernel_names
 from dualmode.report.tables.studies import SIDE_BY_SIDE, side_by_side_columns
 from dualmode.report.tables.trace import trace_summary, trace_tables
-from dualmode.report.terminal.fitting import PIPE_WIDTH, FittedTable
+from dualmode.report.terminal.blocks import NAME_WIDTH, findings_table, heading, more
+from dualmode.report.terminal.fitting import FittedTable, Unbroken
+from dualmode.report.terminal.steps import bottleneck_blocks, ranked_blocks, waste_blocks
 from dualmode.results.groups import RowGroup
-from dualmode.results.launches import Kernel
 from dualmode.results.model import RunSet
 from dualmode.results.note_groups import NoteGroup
 from dualmode.results.programs import Program
@@ -30,10 +30,10 @@ from dualmode.text.units import format_time
 _MOST_KERNELS = 40
 _MOST_FINDINGS = 12
 _MOST_BREAKDOWNS = 4
+_MOST_STEPS = 3
 _MOST_SHARES = 6
 _MOST_LINES = 5
 _MOST_SIZES = 30
-_NAME_WIDTH = 34
 _LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold"}
 _EXAMPLES = {"error": 5, "warning": 2, "info": 1}
 
@@ -43,7 +43,7 @@ def render(results: RunSet) -> RenderableType:
     for group in results.groups:
         blocks += _timed(group) if group.timed else _profiled(group)
     if columns := side_by_side_columns(results):
-        blocks.append(Stack(_heading("side by side", SIDE_BY_SIDE), FittedTable(columns)))
+        blocks.append(Stack(heading("side by side", SIDE_BY_SIDE), FittedTable(columns)))
     for program in results.programs:
         blocks += _program(program)
     return _spaced(blocks)
@@ -59,13 +59,20 @@ def _timed(group: RowGroup) -> Iterator[RenderableType]:
     after = after_time(columns)
     columns[after:after] = filled([flags])
     legend = [Text("! a warning puts this time in doubt: see the notes", "dim")] if any(flags.cells) else []
-    yield Stack(_heading(group.title, group.fixed_conditions, group.fixed_axes), FittedTable(columns), *legend)
-    yield from _breakdowns(group)
+    yield Stack(heading(group.title, group.fixed_conditions, group.fixed_axes), FittedTable(columns), *legend)
+    explained = [(row, row.explanation) for row in group.rows if row.explanation]
+    for row, explanation in explained[:_MOST_STEPS]:
+        yield from ranked_blocks(group.name(row) if len(group.rows) > 1 else "one step", explanation)
+        yield from waste_blocks(explanation.wastes)
+        yield from bottleneck_blocks(explanation)
+    yield from more(max(0, len(explained) - _MOST_STEPS), "in the page and in breakdown.csv")
+    yield from () if explained else _breakdowns(group)
     # Burst and sustained rows share one profile.
-    captures = {capture: row for row in group.rows if (capture := row.captures.get("counters")) and capture.launches}
+    profiled = () if explained else group.rows
+    captures = {capture: row for row in profiled if (capture := row.captures.get("counters")) and capture.launches}
     if 0 < len(captures) <= _MOST_FINDINGS:
         longest = [row.kernels[0] for row in captures.values()]
-        yield _findings([group.case_name(row) for row in captures.values()], longest, advice=len(captures) == 1)
+        yield findings_table([group.case_name(row) for row in captures.values()], longest, advice=len(captures) == 1)
     if lines := list(_studies(group)):
         yield Stack(*(Text(one_line(line)) for line in lines))
 
@@ -79,16 +86,16 @@ def _breakdowns(group: RowGroup) -> Iterator[RenderableType]:
     for row in rows:
         shown = row.breakdown[: _MOST_SHARES if len(rows) > 1 else 2 * _MOST_SHARES]
         title = group.name(row) if len(group.rows) > 1 else "one launch"
-        table, more = FittedTable(breakdown_columns(shown, _NAME_WIDTH + 8)), len(row.breakdown) - len(shown)
-        yield Stack(_heading(title, breakdown_summary(row)), table, *_more(more, "in the breakdown"))
+        table, left_out = FittedTable(breakdown_columns(shown, NAME_WIDTH + 8)), len(row.breakdown) - len(shown)
+        yield Stack(heading(title, breakdown_summary(row)), table, *more(left_out, "in the breakdown"))
 
 
 def _studies(group: RowGroup) -> Iterator[str]:
     switches = switch_points(group)
     for sweep in switches.sweeps[:_MOST_LINES]:
         if sizes := [str(switch.sizes[1]) for switch in sweep.switches]:
-            more = f" and {len(sizes) - _MOST_SIZES} more" if len(sizes) > _MOST_SIZES else ""
-            where = f"{sweep.axis} = {', '.join(sizes[:_MOST_SIZES])}{more}"
+            rest = f" and {len(sizes) - _MOST_SIZES} more" if len(sizes) > _MOST_SIZES else ""
+            where = f"{sweep.axis} = {', '.join(sizes[:_MOST_SIZES])}{rest}"
             yield f"{sweep.title}: the kernel changes at {where}."
     yield from switches.remarks()
     for depth in fit_depth(group)[:_MOST_LINES]:
@@ -104,27 +111,27 @@ def _profiled(group: RowGroup) -> Iterator[RenderableType]:
         rows, kernels = [row for row, _ in pairs], [kernel for _, kernel in pairs]
         several = len(group.rows) > 1
         cases = filled([texts("case", (group.name(row) * several for row in rows))])
-        table = FittedTable([*cases, *kernel_columns(kernels, _NAME_WIDTH - 6 * several)])
+        table = FittedTable([*cases, *kernel_columns(kernels, NAME_WIDTH - 6 * several)])
         copies = [
             Text(f"{group.name(row)}: {format_count(len(c.copies), 'copy or memset', 'copies or memsets')}, ")
             + format_time(c.copies_us)
             for row, c in captured
             if c.copies
         ]
-        heading = _heading(group.title, f"one iteration under {tool}: these are not benchmark times", group.fixed_axes)
-        yield Stack(heading, *([table] if kernels else []), *copies)
+        title = heading(group.title, f"one iteration under {tool}: these are not benchmark times", group.fixed_axes)
+        yield Stack(title, *([table] if kernels else []), *copies)
         if traits.has_counters and kernels:
-            names = kernel_names(kernels, _NAME_WIDTH - 6 * several).cells
+            names = kernel_names(kernels, NAME_WIDTH - 6 * several).cells
             if several:
                 one_each = len(kernels) == len(captured)
                 names = tuple(
                     group.name(row) + f" {name}" * (not one_each) for row, name in zip(rows, names, strict=True)
                 )
-            yield _findings(names[:_MOST_FINDINGS], kernels[:_MOST_FINDINGS], advice=True)
+            yield findings_table(names[:_MOST_FINDINGS], kernels[:_MOST_FINDINGS], advice=True)
     if rest := [row for row in group.rows if not row.captures]:
         statuses = ("not profiled" if row.status == "ok" else row.status for row in rest)
         table = FittedTable([texts("case", map(group.name, rest)), texts("status", statuses, kind="time")])
-        yield Stack(_heading(group.title, group.fixed_axes), table)
+        yield Stack(heading(group.title, group.fixed_axes), table)
 
 
 def _program(program: Program) -> Iterator[RenderableType]:
@@ -132,34 +139,27 @@ def _program(program: Program) -> Iterator[RenderableType]:
     shown = kernels[:_MOST_KERNELS]
     launches = format_count(program.launches.count, "launch", "launches")
     facts = trace_summary(timeline) if timeline else f"{launches}; these are not benchmark times"
-    block: list[RenderableType] = [_heading(program.name, program.recording.tool, facts)]
-    if kernels:
-        block.append(FittedTable(kernel_columns(shown, 52 if timeline else _NAME_WIDTH, program.launches.known_ns)))
-        block += _more(len(kernels) - len(shown), "in kernels.csv")
+    block: list[RenderableType] = [heading(program.name, program.recording.tool, facts)]
+    explanation = program.explanation
+    # The plain table says all that a trace without operators or lines knows of its kernels.
+    ranked = explanation is not None and explanation.has_sites
+    if kernels and not ranked:
+        block.append(FittedTable(kernel_columns(shown, 52 if timeline else NAME_WIDTH, program.launches.known_ns)))
+        block += more(len(kernels) - len(shown), "in kernels.csv")
     yield Stack(*block)
+    if explanation and ranked:
+        yield from ranked_blocks("kernels", explanation)
     if timeline:
         for columns, left_out in trace_tables(timeline, 48, _MOST_LINES if kernels else _MOST_KERNELS):
-            yield Stack(FittedTable(columns), *_more(left_out, "shorter"))
+            yield Stack(FittedTable(columns), *more(left_out, "shorter"))
+        if explanation:
+            yield from waste_blocks(explanation.wastes)
+        if command := program.next_command:
+            yield Stack(Text("To profile its top kernel:", "dim"), Unbroken(command))
     elif kernels:
-        yield _findings(kernel_names(shown, _NAME_WIDTH).cells[:_MOST_FINDINGS], shown[:_MOST_FINDINGS], advice=True)
-
-
-def _findings(names: Sequence[str], kernels: Sequence[Kernel], advice: bool) -> RenderableType:
-    """Each kernel's top finding. Advice is given once."""
-    findings = [kernel.diagnosis.findings[0] for kernel in kernels]
-    if len(findings) > 2 and len(set(findings)) == 1:
-        names, findings = [f"all {len(names)}"], findings[:1]
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", overflow="fold", max_width=_NAME_WIDTH)
-    table.add_column(overflow="fold")
-    given = set()
-    for name, finding in zip(names, findings, strict=True):
-        text = Text(one_line(finding.headline))
-        if advice and finding.advice not in given:
-            text.append(f"\n{one_line(finding.advice)}", "dim")
-            given.add(finding.advice)
-        table.add_row(Text(name), text)
-    return table
+        yield findings_table(
+            kernel_names(shown, NAME_WIDTH).cells[:_MOST_FINDINGS], shown[:_MOST_FINDINGS], advice=True
+        )
 
 
 def _note(notes: NoteGroup) -> Iterator[RenderableType]:
@@ -172,19 +172,6 @@ def _note(notes: NoteGroup) -> Iterator[RenderableType]:
         lines.append(Text(f"Also {others}."))
     lines += [Text(printable(advice), "dim") for advice in notes.advice(most)]
     yield from (Padding(line, (0, 0, 0, 2), expand=False) for line in lines)
-
-
-def _heading(title: str, *facts: str) -> Text:
-    """Long facts get a line of their own."""
-    text = Text(one_line(title), "bold")
-    for fact in map(one_line, filter(None, facts)):
-        fits = len(text.plain.rpartition("\n")[2]) + len(fact) + 3 <= PIPE_WIDTH
-        text.append(f" · {fact}" if fits else f"\n{fact}", "not bold dim")
-    return text
-
-
-def _more(count: int, where: str) -> list[Text]:
-    return [Text(f"… and {count:,} more, {where}", "dim")] if count else []
 
 
 def _spaced(blocks: Sequence[RenderableType]) -> RenderableType:

@@ -29,6 +29,10 @@ def run_stages(supervisor: Supervisor, slots: Sequence[GpuSlot]) -> None:
     shares = {purpose: _shares(supervisor, purpose, slots) for purpose in purposes}
     if shares.get("counters") and report_unmatched_filter(supervisor):
         del shares["counters"]
+    if shares.get("counters") and request.profile.top:
+        from dualmode.sweep.supervisor.top_calls import only_top_calls
+
+        shares["counters"] = only_top_calls(supervisor, shares["counters"], request.profile.top)
     _run_profilers(supervisor, {purpose: each for purpose, each in shares.items() if each})
 
 

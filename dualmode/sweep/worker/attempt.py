@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -36,11 +37,13 @@ class CaseAttempt:
         self._absent: tuple[Note, ...] = ()
         self.fault: Note | None = None
 
-    def measure(self, settings: BenchSettings, on_compiled: Callable[[], None] = lambda: None) -> CaseRecord:
+    def measure(
+        self, settings: BenchSettings, on_compiled: Callable[[], None] = lambda: None, lift_into: Path = Path()
+    ) -> CaseRecord:
         """A barred variant stays in the case, since it may be the baseline, but fails without being called."""
         barred = self._task.barred
         build = partial(self._build, settings, keep_barred=True)
-        record = measure_case(self._gpu, build, self._task.spec, settings, on_compiled=on_compiled)
+        record = measure_case(self._gpu, build, self._task.spec, settings, on_compiled=on_compiled, lift_into=lift_into)
         self._refuse_unknown_variants()
         if not self.fault and any(note.code == "not-run" for row in record.measurements for note in row.notes):
             self._blame_late_fault(record)
@@ -54,7 +57,7 @@ class CaseAttempt:
         task = self._task
         variants = task.variants and [name for name in task.variants if name not in task.barred]
         build = partial(self._build, settings, keep_barred=False)
-        case = profile_case(self._gpu, build, task.spec, settings, task.copies, variants, task.evicted)
+        case = profile_case(self._gpu, build, task.spec, settings, task.copies, variants, task.evicted, task.calls)
         self._refuse_unknown_variants()
         if task.variants is None:  # or else the timed rows have said it
             case = replace(case, notes=(*case.notes, *self._absent))

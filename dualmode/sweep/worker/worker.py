@@ -151,7 +151,7 @@ class Worker:
             return
         attempt = CaseAttempt(gpu, workload, task, self._journal, job.only_case)
         if job.stage == "bench":
-            record = attempt.measure(job.settings, self._quiet.demand)
+            record = attempt.measure(job.settings, self._quiet.demand, RunFolder(Path(job.folder)).lifted_path)
             self._quiet.release()
             self._account.update()
             ended = Ended(task.spec.id, record.status)

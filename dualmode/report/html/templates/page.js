@@ -94,6 +94,25 @@ async function toggleAll(button) {
   }
 }
 
+// The icicle chart
+
+async function show(id) {
+  const row = document.querySelector(`[data-opens="${id}"]`);
+  row.hidden = false;
+  if (row.getAttribute("aria-expanded") !== "true") await toggle(row);
+  row.opened.hidden = false;
+  row.focus({ preventScroll: true });
+  row.scrollIntoView({ block: "center" });
+}
+
+// The box takes the whole width. Selecting it again goes back to the whole step.
+function widen(box) {
+  const chart = box.closest(".icicle");
+  const again = box.classList.contains("wide") && !box.querySelector(".wide");
+  for (const other of chart.querySelectorAll(".wide")) other.classList.remove("wide");
+  for (let outer = again ? null : box; outer; outer = outer.parentElement.closest(".box")) outer.classList.add("wide");
+}
+
 // Tables
 
 const dataRows = (table) => [...table.tBodies[0].rows].filter((row) => row.className !== "opened");
@@ -138,6 +157,8 @@ function filter(input) {
 document.addEventListener("click", ({ target }) => {
   const row = target.closest("tr");
   if (target.matches(".open-all")) toggleAll(target);
+  else if (target.closest("[data-shows]")) show(target.closest("[data-shows]").dataset.shows);
+  else if (target.closest(".box > button")) widen(target.closest(".box"));
   else if (target.closest("th")?.querySelector("button")) sort(target.closest("th"));
   else if (row?.dataset.opens && getSelection().isCollapsed) toggle(row);
 });

@@ -1,0 +1,127 @@
+"""`dualmode explain`, in its two forms: a workload, or any program after `--`."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from dualmode.cli.options import (
+    DataOptions,
+    NcuPath,
+    NsysPath,
+    Outputs,
+    PerfettoPath,
+    Placement,
+    Selection,
+    TimingOptions,
+    WatchFlag,
+    grouped,
+)
+from dualmode.cli.two_forms import given_options, program_of, refuse, run_program
+
+if TYPE_CHECKING:
+    from dualmode.results.model import RunSet
+
+
+@dataclass(frozen=True)
+class StepOptions:
+    """For a workload alone."""
+
+    lift: Annotated[
+        list[str] | None,
+        Option(metavar="ROW", help="Write a row's operator as a workload: its number, line, module or operator."),
+    ] = None
+    watch: WatchFlag = False
+
+
+@dataclass(frozen=True)
+class TraceOptions:
+    """For a program alone."""
+
+    profiler_ranges: Annotated[
+        bool, Option("--profiler-ranges", help="Trace a program only between its cudaProfilerStart and Stop.")
+    ] = False
+    nsys: NsysPath = None
+    nsys_arg: Annotated[list[str] | None, Option(metavar="ARG", help="A further argument for nsys. Repeatable.")] = None
+
+
+@grouped
+def command(
+    ctx: typer.Context,
+    *,
+    targets: Annotated[
+        list[str] | None, Argument(metavar="TARGET", help="A built-in, file.py[:workload] or KernelBench files.")
+    ] = None,
+    top: Annotated[int, Option(min=0, metavar="N", help="ncu profiles this many kernels; with 0 it does not run.")] = 3,
+    step: StepOptions,
+    perfetto: PerfettoPath = None,
+    selection: Selection,
+    data: DataOptions,
+    timing: TimingOptions,
+    ncu: NcuPath = None,
+    trace: TraceOptions,
+    outputs: Outputs,
+) -> None:
+    """Say where a step's time goes: each kernel's operator and line, the waste, and the top kernels' bottlenecks.
+
+    \b
+    dualmode explain step.py
+    dualmode explain -- python train.py
+    """
+    from msgspec.structs import replace
+
+    from dualmode.cli.sweeping import bench_settings, listed, sweep
+    from dualmode.cli.timeline_file import check_timeline_file
+    from dualmode.runs.settings import ProfileSettings
+
+    words, given = program_of(ctx, targets), given_options(step, selection, data, timing, trace)
+    check_timeline_file(perfetto, targets or ())
+    settings = ProfileSettings(ncu_path=ncu, section_set="diagnosis", top=top or None)
+    show = partial(_show, as_json=outputs.as_json, perfetto=perfetto)
+    if targets:
+        refuse(ctx, given, given_options(trace), "a program after --")
+        bench = replace(bench_settings(data, timing), explain=True, lift=listed(step.lift))
+        placement = Placement(**dataclasses.asdict(outputs))
+        sweep(
+            ("bench", "counters") if top else ("bench",),
+            targets,
+            selection,
+            placement,
+            bench,
+            settings,
+            step.watch,
+            show,
+        )
+        return
+
+    from dualmode.profiling.explained_program import explain_program
+    from dualmode.profiling.program import ProgramRequest
+    from dualmode.runs.methods import TOOL_FOR
+
+    for_workloads = [name for name in given_options(step, selection, data, timing) if name != "cache"]
+    refuse(ctx, given, for_workloads, "a workload, not a program")
+    tracing = {
+        "nsys_path": trace.nsys,
+        "nsys_args": tuple(trace.nsys_arg or ()),
+        "from_start": not trace.profiler_ranges,
+    }
+    program = ProgramRequest(
+        command=words or (),
+        tool=TOOL_FOR["trace"],
+        settings=replace(settings, **tracing),
+        cache=data.cache,
+        timeout_s=outputs.timeout,
+    )
+    run_program(program.command[0], outputs.output, partial(explain_program, program), show)
+
+
+def _show(results: "RunSet", as_json: bool, perfetto: Path | None) -> None:
+    from dualmode.cli.output import show
+    from dualmode.cli.timeline_file import save_timeline
+
+    show(results, as_json, explained=True)
+    save_timeline(results, perfetto)

@@ -1,0 +1,107 @@
+"""All that one traced step shows, each part worked out when it is first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+from typing import TYPE_CHECKING
+
+from dualmode.hardware.peaks import roofline
+from dualmode.results.steps.idling import Idling
+from dualmode.results.steps.moving import fusion_waste, movement_waste
+from dualmode.results.steps.profiled import profiled_rows
+from dualmode.results.steps.ranking import RankedKernel, movements_of, ranked_kernels
+from dualmode.results.steps.rollups import Branch, Subtotal, rollups, tree
+from dualmode.results.steps.waste import Waste
+from dualmode.runs.records import Device, Measurement
+from dualmode.runs.steps import Movement, Site, StepTrace
+
+if TYPE_CHECKING:  # it loads pandas
+    from dualmode.results.launches import Kernel, Launches
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Without a `device` there are no roofs. `counted` are the launches that ncu profiled."""
+
+    step: StepTrace
+    device: Device | None = None
+    clock_mhz: float | None = None
+    eager_us: float | None = None
+    counted: Launches | None = None
+
+    @classmethod
+    def of(cls, row: Measurement, device: Device | None, counted: Launches | None = None) -> Explanation | None:
+        if not (row.step and row.step.operations and row.samples):
+            return None
+        clocks = row.samples.clocks
+        return cls(row.step, device, median(clocks) if clocks else None, row.eager_time_us, counted)
+
+    @cached_property
+    def rows(self) -> list[RankedKernel]:
+        """A step's operators find some of their data in the L2, so DRAM's roof is the strictest that can be known."""
+        device = self.device
+        roof = (lambda work, time_us: roofline(device, work, time_us, self.clock_mhz, "cold")) if device else None
+        return ranked_kernels(self.step, self._movements, roof)
+
+    @cached_property
+    def total_us(self) -> float:
+        return sum(each.time_us for each in self.step.operations)
+
+    @property
+    def has_sites(self) -> bool:
+        """Whether it knows the operator or the line of any kernel."""
+        return any(row.site.op or row.site.location for row in self.rows)
+
+    @property
+    def unplaced_us(self) -> float:
+        """The time of the kernels that have no line, operator or module."""
+        return sum(r.share.time_us for r in self.rows if not (r.site.location or r.site.op or r.site.module))
+
+    @cached_property
+    def rollups(self) -> dict[str, list[Subtotal]]:
+        return rollups(self.rows)
+
+    @cached_property
+    def tree(self) -> tuple[Branch, ...]:
+        return tree(self.rows)
+
+    @cached_property
+    def wastes(self) -> list[Waste]:
+        """The largest first."""
+        on_gpu = (find(self.step, self._movements, self.total_us) for find in (movement_waste, fusion_waste))
+        found = [*(waste for each in on_gpu for waste in each), *Idling(self.step, self.eager_us).wastes()]
+        return sorted(found, key=lambda waste: -waste.time_us)
+
+    @cached_property
+    def profiled(self) -> dict[RankedKernel, Kernel]:
+        """In the order of the rows. Rows with the same kernel, operator and shapes share one."""
+        return profiled_rows(self.step, self.rows, self.counted) if self.counted else {}
+
+    @property
+    def counted_sites(self) -> dict[int, Site]:
+        """By the positions of ncu's launches in their recording."""
+        return {at: row.site for row, kernel in reversed(self.profiled.items()) for at in kernel.positions}
+
+    def top(self, count: int) -> Sequence[RankedKernel]:
+        """The first row of each of the first distinct kernels. ncu sees no copies or memsets."""
+        firsts: dict[str, RankedKernel] = {}
+        for row in self.rows:
+            if not self.step.kernels[self.step.operations[row.operations[0]].kernel].on_memory:
+                firsts.setdefault(row.share.name, row)
+        return list(firsts.values())[:count]
+
+    def typical(self, row: RankedKernel) -> int:
+        """The position of the launch that stands for a row: half of the row's time is in launches at least as long."""
+        ordered = sorted(row.operations, key=lambda at: -self.step.operations[at].time_us)
+        passed_us = 0.0
+        for at in ordered:
+            if (passed_us := passed_us + self.step.operations[at].time_us) >= row.share.time_us / 2:
+                return at
+        return ordered[-1]
+
+    @cached_property
+    def _movements(self) -> list[Movement | None]:
+        return movements_of(self.step)

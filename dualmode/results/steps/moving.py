@@ -1,0 +1,119 @@
+"""Waste on the GPU: data that is only moved, and elementwise kernels that pass their results through memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+from dualmode.attribution.work import is_fusable
+from dualmode.results.steps.waste import Waste, culprits
+from dualmode.runs.steps import GpuOperation, Movement, Site, StepTrace
+from dualmode.text.kernel_names import short_name
+from dualmode.text.phrases import format_count, format_first
+from dualmode.text.units import format_percent, format_time
+
+_WORTH_NAMING = 0.01
+_NAMES_SHOWN = 8
+_KINDS: Mapping[Movement, tuple[str, str, str, str]] = {
+    "copy": (
+        *("copies", "copy", "copies"),
+        "Pass a view where a copy is made, or write into the final place. For grouped heads, attention takes "
+        "enable_gqa=True.",
+    ),
+    "cast": (
+        *("casts", "cast", "casts"),
+        "Keep the data in one type, cast weights once outside the step, or fuse the cast into its neighbour.",
+    ),
+    "layout": (
+        *("layout-changes", "change of layout", "changes of layout"),
+        "Store the data in the order that its consumer reads. For convolutions, that is torch.channels_last.",
+    ),
+    "transfer": (
+        *("transfers", "copy to or from the host", "copies to or from the host"),
+        "Keep the data on the GPU, or copy from pinned memory on another stream, a step ahead.",
+    ),
+}
+
+
+def movement_waste(step: StepTrace, movements: Sequence[Movement | None], total_us: float) -> Iterator[Waste]:
+    for kind, (code, one, many, advice) in _KINDS.items():
+        moving = [each for each, movement in zip(step.operations, movements, strict=True) if movement == kind]
+        if moving and (time_us := sum(each.time_us for each in moving)) >= _WORTH_NAMING * total_us > 0:
+            evidence = (
+                f"Removing {format_count(len(moving), one, many)} would save up to {format_time(time_us)}, "
+                f"{format_percent(100 * time_us / total_us)} of the GPU's time."
+            )
+            found = culprits((_name(step, each), _site(step, each), each.time_us) for each in moving)
+            yield Waste(code, time_us, evidence, advice, found)
+
+
+def fusion_waste(step: StepTrace, movements: Sequence[Movement | None], total_us: float) -> Iterator[Waste]:
+    fusable = [is_fusable(kernel.name) for kernel in step.kernels]
+    pairs = zip(step.operations, movements, strict=True)
+    # A reduction may begin with a memset, which is no break in a chain.
+    kernels = ((each, moves) for each, moves in pairs if moves or not step.kernels[each.kernel].on_memory)
+    runs = groupby(kernels, lambda pair: fusable[pair[0].kernel] and pair[1] in (None, "cast") and [pair[0].stream])
+    chains = [chain for joins, run in runs if joins for chain in _chains(step, [each for each, _ in run])]
+    readers: dict[int, set[int]] = {}
+    for position, call in enumerate(step.calls):
+        for source in call.sources or ():
+            readers.setdefault(source, set()).add(position)
+    savings_us = [_saving_us(step, chain, readers) for chain in chains]
+    if not chains or not (saving_us := sum(savings_us)) >= _WORTH_NAMING * total_us > 0:
+        return
+    followed = step.calls[chains[0][0].call].sources is not None
+    evidence = (
+        f"{format_count(sum(map(len, chains)), 'elementwise kernel')} in {format_count(len(chains), 'chain')} take "
+        f"{format_time(sum(each.time_us for chain in chains for each in chain))}. One kernel for each chain would save "
+        + (
+            f"about {format_time(saving_us)}."
+            if followed
+            else f"up to {format_time(saving_us)}, if each feeds the next."
+        )
+    )
+    advice = "Put torch.compile round those lines, or use a fused operator such as F.rms_norm or a fused optimizer."
+    found = culprits((*_described(step, chain), saved) for chain, saved in zip(chains, savings_us, strict=True))
+    yield Waste("fusable", saving_us, evidence, advice, found)
+
+
+def _chains(step: StepTrace, run: list[GpuOperation]) -> list[list[GpuOperation]]:
+    """The parts of a run of kernels that hand data to each other. A recorded trace does not say, so there it is all."""
+    if len(run) < 2 or any(step.calls[each.call].sources is None for each in run):
+        return [run] * (len(run) > 1)
+    chain_of: dict[int, list[GpuOperation]] = {}
+    for each in run:
+        linked = {
+            id(chain_of[c]): chain_of[c] for c in (each.call, *(step.calls[each.call].sources or ())) if c in chain_of
+        }
+        chain, *shorter = sorted(linked.values(), key=len, reverse=True) or [[]]
+        for member in (*(member for other in shorter for member in other), each):
+            chain.append(member)
+            chain_of[member.call] = chain
+    distinct = {id(chain): chain for chain in chain_of.values()}.values()
+    return [sorted(chain, key=lambda each: each.start_us) for chain in distinct if len({e.call for e in chain}) > 1]
+
+
+def _saving_us(step: StepTrace, chain: Sequence[GpuOperation], readers: Mapping[int, set[int]]) -> float:
+    """The fused kernel is taken to be as long as the longest member, or longer by as much as it has more to move."""
+    longest, total_us = max(chain, key=lambda each: each.time_us), sum(each.time_us for each in chain)
+    members = {each.call: step.calls[each.call] for each in chain}
+    if any(call.sources is None or not call.bytes for call in members.values()):
+        return total_us - longest.time_us
+    remaining = 0.0
+    for position, call in members.items():
+        own_readers = readers.get(position, set())
+        passes = len(own_readers & members.keys()) + bool(own_readers and own_readers <= members.keys())
+        remaining += (call.bytes or 0) - passes * (call.written_bytes or 0)
+    return max(0.0, total_us - longest.time_us * max(1.0, remaining / (members[longest.call].bytes or 1)))
+
+
+def _described(step: StepTrace, chain: Sequence[GpuOperation]) -> tuple[str, Site]:
+    """At the line of its longest member."""
+    names = format_first((_name(step, each).removeprefix("aten::") for each in chain), _NAMES_SHOWN)
+    return names, _site(step, max(chain, key=lambda each: each.time_us))
+
+
+def _site(step: StepTrace, operation: GpuOperation) -> Site:
+    return step.sites[step.calls[operation.call].site]
+
+
+def _name(step: StepTrace, operation: GpuOperation) -> str:
+    return _site(step, operation).operator or short_name(step.kernels[operation.kernel].name)

@@ -1,0 +1,130 @@
+"""A step's kernels, one row for each kernel and site, ranked by the time that could be saved.
+
+That is the time above the operator's roof, or the whole time of a copy, since a copy computes nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from dualmode.attribution.work import kernel_movement
+from dualmode.hardware.peaks import ABOVE_PEAK_PCT, Roofline
+from dualmode.results.breakdown import KernelShare, kernel_share
+from dualmode.runs.records import TracedKernel, Work
+from dualmode.runs.steps import Movement, Site, StepTrace
+from dualmode.text.module_names import folded
+
+Roof = Callable[[Work, float], Roofline | None]
+"""For that work in that many microseconds."""
+
+_movement_of_name = lru_cache(maxsize=4096)(kernel_movement)
+
+
+@dataclass(frozen=True, eq=False)
+class RankedKernel:
+    """`flops` and `bytes` are its operators', and stand on the row of each operator's longest kernel.
+
+    `peak_pct` is of the operator as a whole. `saving_us` is None where no roof is known. `operations` are positions
+    in the step.
+    """
+
+    share: KernelShare
+    site: Site = field(default_factory=Site)
+    flops: float | None = None
+    bytes: float | None = None
+    peak_pct: float | None = None
+    saving_us: float | None = None
+    movement: Movement | None = None
+    operations: Sequence[int] = ()
+
+    @property
+    def weight_us(self) -> float:
+        """With no roof, none of its time is known to be needed."""
+        return self.share.time_us if self.saving_us is None else self.saving_us
+
+
+def movements_of(step: StepTrace) -> list[Movement | None]:
+    """For each operation. A copying operator knows what it does, and a copy inside any other goes by its name."""
+    named = [_movement_of_name(kernel.name) for kernel in step.kernels]
+    memsets = [kernel.on_memory and not named[at] for at, kernel in enumerate(step.kernels)]
+    return [
+        None if memsets[each.kernel] else step.calls[each.call].movement or named[each.kernel]
+        for each in step.operations
+    ]
+
+
+def ranked_kernels(step: StepTrace, movements: Sequence[Movement | None], roof: Roof | None) -> list[RankedKernel]:
+    keys = [_key(site) for site in step.sites]
+    members: dict[tuple[str, Site, Movement | None], list[int]] = {}
+    for at, each in enumerate(step.operations):
+        key = step.kernels[each.kernel].name, keys[step.calls[each.call].site], movements[at]
+        members.setdefault(key, []).append(at)
+    leaders, peaks_pct = _roofs(step, movements, roof)
+    total_us = sum(each.time_us for each in step.operations)
+    rows = []
+    for (_, site, movement), positions in members.items():
+        operations = [step.operations[at] for at in positions]
+        by_config: dict[int, list[float]] = {}
+        for each in operations:
+            by_config.setdefault(each.kernel, []).append(each.time_us)
+        share = kernel_share([_traced(step, kernel, times) for kernel, times in by_config.items()], total_us)
+        led = [step.calls[step.operations[at].call] for at in positions if at in leaders]
+        roofed = all(at in peaks_pct for at in positions) and share.time_us > 0
+        pct = sum(peaks_pct[at] * step.operations[at].time_us for at in positions) / share.time_us if roofed else None
+        sites = {step.sites[step.calls[each.call].site] for each in operations}
+        rows.append(
+            RankedKernel(
+                share=share,
+                site=sites.pop() if len(sites) == 1 else site,
+                flops=sum(call.flops or 0 for call in led) or None,
+                bytes=sum(call.bytes or 0 for call in led) or None,
+                peak_pct=pct if pct is not None and pct <= ABOVE_PEAK_PCT else None,
+                saving_us=share.time_us if movement else None if pct is None else share.time_us * max(0, 1 - pct / 100),
+                movement=movement,
+                operations=positions,
+            )
+        )
+    return sorted(rows, key=lambda row: (-row.weight_us, -row.share.time_us))
+
+
+def _key(site: Site) -> Site:
+    """The layers of a model share their rows. Ranges tell rows apart only where nothing else does."""
+    ranges = () if site.module or site.location else folded(site.ranges)
+    return replace(site, module=folded(site.module), ranges=ranges)
+
+
+def _traced(step: StepTrace, kernel: int, times_us: Sequence[float]) -> TracedKernel:
+    config = step.kernels[kernel]
+    return TracedKernel(
+        name=config.name,
+        launches=len(times_us),
+        time_us=sum(times_us),
+        grid=config.grid,
+        block=config.block,
+        registers=config.registers,
+        shared_bytes=config.shared_bytes,
+    )
+
+
+def _roofs(
+    step: StepTrace, movements: Sequence[Movement | None], roof: Roof | None
+) -> tuple[set[int], dict[int, float]]:
+    """Each operator's longest operation, and each operation's share of the peak.
+
+    The copies inside an operator that computes, such as a convolution's changes of layout, are no part of its work.
+    """
+    of_call: dict[int, list[int]] = {}
+    for at, each in enumerate(step.operations):
+        if step.calls[each.call].flops or step.calls[each.call].bytes:
+            of_call.setdefault(each.call, []).append(at)
+    leaders, peaks_pct = set[int](), dict[int, float]()
+    for position, positions in of_call.items():
+        call = step.calls[position]
+        working = [at for at in positions if not movements[at]] or positions
+        leaders.add(max(working, key=lambda at: step.operations[at].time_us))
+        time_us = sum(step.operations[at].time_us for at in working)
+        if found := roof and roof(Work(flops=call.flops, bytes=call.bytes, math=call.math), time_us):
+            peaks_pct |= dict.fromkeys(working, found.peak_pct)
+    return leaders, peaks_pct

@@ -1,0 +1,115 @@
+"""What benchmark mode learns by following a step's calls: its inferred work, and for `explain` its whole trace."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from dualmode.attribution.following import PlainCalls, attributed_step
+from dualmode.attribution.observed_call import ObservedCall
+from dualmode.attribution.totals import step_work
+from dualmode.gpu.protocol import Gpu, TraceUnavailableError
+from dualmode.results.steps.explanation import Explanation
+from dualmode.results.steps.selecting import select_row
+from dualmode.runs.records import Measurement, Note, Work
+from dualmode.runs.steps import StepTrace
+from dualmode.text.units import format_percent, format_time
+from dualmode.timing.pacing import BURST_S, REST_RATIO, wake
+from dualmode.workloads.buffers.rotating_call import RotatingCall
+from dualmode.workloads.case import Case
+from dualmode.workloads.failure import describe_failure
+
+_FEWEST_CALLS, _MOST_CALLS, _LONG_CALL_US = 3, 9, 500_000
+_UNPLACED = 0.01
+
+
+class Followed(NamedTuple):
+    step: StepTrace | None
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Follower:
+    """Of one variant. `reset` undoes what its calls have changed."""
+
+    gpu: Gpu
+    call: RotatingCall
+    reset: Callable[[], None]
+
+    def inferred(self, case: Case, step: StepTrace | None) -> Work | None:
+        """Whatever the case does not declare. Declared FLOPs or bytes are never mixed with inferred ones."""
+        undeclared = case.flops is None and case.bytes is None
+        if not (undeclared or (case.flops and case.math is None)) or not sys.modules.get("torch"):
+            return None
+        if step is None and (observed := self._observe([], operators=True)):
+            step = observed.step()
+        if step is None or (work := step_work(step)) is None:
+            return None
+        work = replace(work, math=None) if case.math else work
+        return work if undeclared else Work(math=work.math) if work.math else None
+
+    def step(self, call_us: float) -> Followed:
+        """Few enough calls for the card to stay rested, as it was for the timed ones."""
+        count = 1 if call_us > _LONG_CALL_US else max(_FEWEST_CALLS, min(_MOST_CALLS, int(BURST_S * 1e6 / call_us)))
+        errors: list[str] = []
+        try:
+            self.reset()
+            self.call.go_round(count)  # the allocator then has the memory for each copy's results
+            self.reset()
+            self.gpu.synchronize()
+            self.gpu.rest(BURST_S * REST_RATIO)
+            wake(self.gpu)
+            plain = PlainCalls(self.gpu, self.call, count)
+        except TraceUnavailableError as error:
+            evidence = f"{error}, so no kernel has an operator or a line."
+            return Followed(None, [Note("not-explained", evidence, error.advice, "info")])
+        step = attributed_step(plain, partial(self._observe, errors))
+        if self.call.rotation.held and step.operations and step.operations[0].held_by is None:
+            step = replace(step, began_us=None)  # before the first launch, the host is also swapping the held arrays
+        return Followed(step, _unplaced(Explanation(step), errors))
+
+    def lift(self, row: Measurement, choices: Sequence[str], stem: Path) -> list[Note]:
+        from dualmode.attribution.lifting.lift import Wanted, lift
+
+        if not (choices and (explanation := Explanation.of(row, self.gpu.device))):
+            return []
+        chosen = {choice: select_row(explanation.rows, choice) for choice in choices}
+        ranks = list(dict.fromkeys(rank for rank in chosen.values() if rank))
+        wanted = [Wanted(explanation.typical(explanation.rows[rank - 1]), f"{stem.name}-row{rank}") for rank in ranks]
+        advice = "Give a row's number, its line as file.py:12, its module or its operator."
+        notes = [Note("not-lifted", f"No row is {c!r}.", advice, "info") for c, rank in chosen.items() if not rank]
+        self.reset()
+        for rank, path in zip(ranks, lift(self.call.trial, explanation.step, wanted, stem.parent), strict=True):
+            if isinstance(path, Path):
+                evidence = f"Row {rank} is a workload in {path.parent.name}/{path.name}, in the run folder."
+                notes.append(Note("lifted", evidence, "Add your variant to it, and run dualmode bench on it.", "info"))
+            else:
+                notes.append(Note("not-lifted", f"Row {rank} was not lifted: {path}.", level="info"))
+        return notes
+
+    def _observe(self, errors: list[str], operators: bool) -> ObservedCall | None:
+        """The step has run without the observer, so an error here is no fault of the step's."""
+        self.reset()
+        try:
+            return ObservedCall(self.gpu, self.call.trial, operators)
+        except Exception as error:
+            if self.gpu.fault():
+                raise
+            errors.append(describe_failure(error).strip().splitlines()[0])
+            return None
+
+
+def _unplaced(explanation: Explanation, errors: Sequence[str]) -> list[Note]:
+    notes = [
+        Note("not-observed", f"Under the observer, the step failed: {error}", level="info") for error in errors[:1]
+    ]
+    if (time_us := explanation.unplaced_us) > _UNPLACED * explanation.total_us:
+        share = format_percent(100 * time_us / explanation.total_us)
+        evidence = f"Kernels of {format_time(time_us)}, {share} of the step, have no operator, module or line."
+        advice = "They are launched from another thread or by no Python line, or they differ from call to call."
+        notes.append(Note("unattributed", evidence, advice, "info"))
+    return notes
