@@ -6,7 +6,7 @@ The files are generated, with random values so that no cell is a repeat by accid
 more than 30 s of CPU time or 2 GB.
 
 The layouts torch and torch-gzip repeat a recorded trace of torch.profiler, with shapes and stacks. Their figures
-include finding each launch's operator and line, and their budget is 60 s and 2 GB for 500 MB of JSON.
+are for the whole of `dualmode report`, and their budget is 60 s and 2 GB for 500 MB of JSON.
 """
 
 import argparse
@@ -139,14 +139,18 @@ LAYOUTS = {
 
 
 def read(path: Path) -> None:
-    from dualmode.attribution.recorded import recorded_step
-    from dualmode.attribution.torch_trace import TorchHistory
     from dualmode.exports.readers import read_export
+    from dualmode.report.files import write_report
+    from dualmode.report.terminal.fitting import plain_text
+    from dualmode.report.terminal.report import render
+    from dualmode.results.launches import Recording
+    from dualmode.results.model import RunSet
 
     start = time.process_time()
     export = read_export(path)
     if export.host is not None:
-        recorded_step(export, TorchHistory(export))
+        write_report(results := RunSet([], [Recording(export)]), path.parent)
+        plain_text(render(results))
     launches = len(export.launches)
     print(launches, time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 

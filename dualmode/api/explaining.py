@@ -76,7 +76,7 @@ def _profile_top(
                 cases=(spec,),
                 bench=bench,
                 profile=profile,
-                stages=("bench", "counters"),
+                stages=("counters",),
                 folder=stored.path,
                 resume=True,
                 devices=None if device is None else str(device),

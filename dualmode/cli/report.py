@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dualmode.cli.options import DecimalOption, Json, NcuPath, NsysPath
+from dualmode.cli.options import DecimalOption, Json, NcuPath, NsysPath, PerfettoPath
 from dualmode.errors import MeasurementError, UsageError
 
 
@@ -29,6 +29,7 @@ def command(
         ),
     ] = None,
     as_json: Json = False,
+    perfetto: PerfettoPath = None,
     decimal: DecimalOption = None,
     ncu: NcuPath = None,
     nsys: NsysPath = None,
@@ -36,10 +37,12 @@ def command(
     """Build the CSV files and report.html from runs, Nsight exports or PyTorch traces. Needs no GPU."""
     from dualmode.cli.output import show
     from dualmode.cli.report_folder import report_folder
+    from dualmode.cli.timeline_file import check_timeline_file, save_timeline
     from dualmode.report.files import write_report
     from dualmode.results.opening import open_results
     from dualmode.runs.settings import ProfileSettings
 
+    check_timeline_file(perfetto, inputs)
     with report_folder(inputs, output) as folder:
         results = open_results(inputs, decimal, ProfileSettings(ncu_path=ncu, nsys_path=nsys))
         if not results.rows and not results.programs:
@@ -47,6 +50,7 @@ def command(
             raise UsageError(f"{results.name} has no results. {why}")
         page = write_report(results, folder)
     show(results, as_json)
+    save_timeline(results, perfetto)
     print(f"Report: {page}", file=sys.stderr)
     if any(program.failed for program in results.programs):
         raise typer.Exit(MeasurementError.exit_status)

@@ -11,7 +11,7 @@ from dualmode.results.model import Run
 from dualmode.runs.records import Machine, Note
 
 # These decide which rows there are, or a live verdict, and change no time.
-_UNTIMED_SETTINGS = ("variants", "baseline", "threshold")
+_UNTIMED_SETTINGS = ("variants", "baseline", "threshold", "explain", "lift")
 _VERSION_NAMES = {"cuda": "CUDA", "cublas": "cuBLAS", "cupy": "CuPy", "python": "Python", "torch": "PyTorch"}
 _CLOCK_STEP = 0.01
 _HASH_DIGITS = 12

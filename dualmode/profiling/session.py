@@ -21,7 +21,6 @@ from dualmode.runs.writing import storable_command
 
 _COMMAND_LINES = {"ncu": arguments.ncu_arguments, "nsys": arguments.nsys_arguments}
 _FAILURES = {"ncu": outcome.ncu_failure, "nsys": outcome.nsys_failure}
-_BLIND_TO_FORKS = {"nsys"}
 _REPORT_LIMIT_S = 180.0
 """How long a profiler may go on after its program has ended."""
 
@@ -62,7 +61,7 @@ class ProfilerSession(processes.Child):
     def __enter__(self) -> Self:
         self._started = time.monotonic()
         super().__enter__()
-        self._forks = ForkWatcher(self.guard_pid) if self._tool in _BLIND_TO_FORKS else None
+        self._forks = ForkWatcher(self.guard_pid) if TOOLS[self._tool].misses_forks else None
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -102,10 +102,18 @@ def _joined(row: Row, sightings: Sequence[Sighting]) -> Row:
         purpose = profile.record.purpose
         if capture := profile.captures.get((row.spec.id, row.variant)):
             # A failed case's notes are about the variant that failed, which is not this one.
-            captures[purpose], notes[purpose] = capture, () if case.status == "failed" else case.notes
+            captures[purpose], notes[purpose] = _only_top(row, capture), () if case.status == "failed" else case.notes
         elif purpose not in captures:
             notes[purpose] = case.notes or _absence(row, profile, case)
     return replace(row, captures=captures, other_notes=sum(notes.values(), row.other_notes))
+
+
+def _only_top(row: Row, capture: Capture) -> Capture:
+    """ncu is switched on for a whole operator, which may launch other kernels than the one that was chosen."""
+    top = capture.record.settings.top
+    explanation = replace(row, captures={"counters": capture}).explanation if top else None
+    chosen = explanation.counted_among(top) if explanation and top else None
+    return replace(capture, launches=replace(capture.launches, positions=chosen)) if chosen else capture
 
 
 def _absence(row: Row, profile: Profile, case: ProfiledCase) -> tuple[Note, ...]:

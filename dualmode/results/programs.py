@@ -7,8 +7,9 @@ from functools import cached_property
 from dualmode.attribution.nsys_trace import NsysHistory
 from dualmode.attribution.recorded import RecordedStep, recorded_step
 from dualmode.attribution.torch_trace import TorchHistory
+from dualmode.hardware.nominal import nominal_device
 from dualmode.results.lanes import Lanes, timeline_lanes
-from dualmode.results.launches import Launches, Recording
+from dualmode.results.launches import Launches, Recording, gpu_name
 from dualmode.results.steps.explanation import Explanation
 from dualmode.results.timeline import Timeline, summarise
 from dualmode.runs.records import Manifest
@@ -43,7 +44,12 @@ class Program:
 
     @cached_property
     def explanation(self) -> Explanation | None:
-        return Explanation(self.recorded.step, counted=self.counted) if self.recorded else None
+        """A trace has no clock, so its peaks are those at the card's highest."""
+        if self.recorded is None:
+            return None
+        names = {gpu_name(device) for device in set(self.launches.each("device"))}
+        device = nominal_device(names.pop()) if len(names) == 1 else None
+        return Explanation(self.recorded.step, device, device.max_sm_clock_mhz if device else None, None, self.counted)
 
     @property
     def next_command(self) -> str | None:

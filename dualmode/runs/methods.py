@@ -61,6 +61,7 @@ class ToolTraits(ProfilerTraits):
     purpose: Purpose  # what it collects when it is asked for by name
     settings: tuple[str, ...]  # those that decide what it records
     replays: bool = False  # it runs each kernel alone, on emptied caches, and stores it as it ends
+    misses_forks: bool = False  # it records nothing of a process that is forked without exec
     save_limit_s: float  # how long it may take to save what it has when it is interrupted
 
     def collected(self, settings: ProfileSettings) -> dict[str, object]:
@@ -84,6 +85,7 @@ TOOLS: dict[Tool, ToolTraits] = {
         purpose="trace",
         settings=("from_start", "nsys_args"),
         has_timeline=True,
+        misses_forks=True,
         save_limit_s=60,
         caveat="They include each kernel's first, cold launch.",
     ),

@@ -116,13 +116,14 @@ def test_compiled_kernels_are_the_ones_explained(explain):
 def test_every_lifted_row_runs_and_passes_its_check(explain, tmp_path, compiled):
     results = explain(training_step(compiled), lift=range(1, 200), folder=tmp_path / "run")
     files = sorted(tmp_path.glob("run/lifted/*.py"))
-    assert len(files) == len(results.breakdown()), [n for n in results.notes if "No row" not in n.evidence]
+    assert [note.evidence for note in results.notes if "was not lifted" in note.evidence] == []
+    assert len(files) == len(results.breakdown())
     failures = {}
     for path in files:
         (workload,) = (value for name, value in runpy.run_path(str(path)).items() if name.startswith("lifted_"))
         try:
             row = dm.bench(workload(), max_time=0.02).to_frame().iloc[0]
-            assert row["check"] == "passed" or "triton" in path.name, row["notes"]
+            assert row["check"] == "passed", row["notes"]
         except (dm.DualmodeError, AssertionError) as error:
             failures[path.name] = str(error)[:400]
     assert failures == {}
@@ -206,7 +207,7 @@ def test_the_command_puts_the_copy_first_and_profiles_three_kernels(dualmode_cli
     assert rows["saving_us"][0] == rows["time_us"][0]
     assert rows.dropna(subset="bottleneck")["kernel"].tolist()[0] == rows["kernel"][0]
     assert set(rows["kernel"].unique()[:3]) <= set(rows.dropna(subset="bottleneck")["kernel"])
-    assert 3 <= len(kernels) <= 5
+    assert len(kernels) == 3
 
 
 @pytest.mark.nsight

@@ -21,7 +21,7 @@ class LiftedCall:
     """`inputs` and `outputs` have the source of each tensor, or list of them, by its name in `expression`.
 
     `kept` are the positions of the results that count, for an operator that has several. `blanks` makes each output
-    for the reference. A Triton kernel has no reference, so its variants are checked against the baseline.
+    for the reference. `fixed_types` are those of a Triton kernel's arguments, since it may not work on wider ones.
     """
 
     snapshot: Snapshot
@@ -32,7 +32,7 @@ class LiftedCall:
     blanks: Mapping[str, str] = field(default_factory=dict)
     kept: Sequence[int] | None = None
     preamble: Sequence[str] = ()
-    has_reference: bool = True
+    fixed_types: Sequence[str] = ()
 
 
 def lifted_operator(torch: Any, invocation: Invocation) -> LiftedCall:
@@ -81,7 +81,9 @@ def lifted_triton(torch: Any, invocation: Invocation, grid: tuple[int, int, int]
     kernel, args, kwargs = invocation
     options = {name: value for name, value in kwargs.items() if name != "grid"}
     if launchers := getattr(kernel, "launchers", None):
-        config, kernel = launchers[0].config, kernel.fn
+        config = launchers[0].config
+        # One that another process compiled has lost its Python function.
+        kernel = kernel.fn if kernel.fn.fn else kernel._reload_kernel().fn
         options |= {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
     given = dict(zip(kernel.arg_names, args, strict=False)) | options
     snapshot = Snapshot(torch, given.values())
@@ -93,7 +95,7 @@ def lifted_triton(torch: Any, invocation: Invocation, grid: tuple[int, int, int]
         inputs={variable: snapshot.source(given[name]) for name, variable in arrays.items()},
         updates=[arrays[name] for name in _written(torch, kernel, grid, given)],
         preamble=list(dict.fromkeys(("import triton", *_definitions(snapshot, kernel, set())))),
-        has_reference=False,
+        fixed_types=[str(given[name].dtype) for name in arrays],
     )
 
 

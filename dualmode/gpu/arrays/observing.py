@@ -43,7 +43,7 @@ def observing(torch: Any, unset_marked: bool) -> Iterator[Observed]:
 
 @cache
 def _observer(torch: Any) -> Any:
-    class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    class FunctionMode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __init__(self, observed: Observed) -> None:
             super().__init__()
             self.observed = observed
@@ -57,7 +57,7 @@ def _observer(torch: Any) -> Any:
                 _take_note(torch, self.observed, name, args, kwargs or {}, result)
             return result
 
-    return Observer
+    return FunctionMode
 
 
 def _take_note(torch: Any, observed: Observed, name: str, args: Any, kwargs: Any, result: Any) -> None:

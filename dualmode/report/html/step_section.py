@@ -7,6 +7,7 @@ from dualmode.report.tables.columns import Column
 from dualmode.report.tables.steps import culprit_columns, ranked_columns, row_facts, step_summary, subtotal_columns
 from dualmode.results.launches import Kernel
 from dualmode.results.model import Explained
+from dualmode.results.row import Row
 from dualmode.results.steps.ranking import RankedKernel
 from dualmode.results.steps.rollups import Branch
 from dualmode.results.steps.waste import Waste
@@ -52,6 +53,7 @@ class StepSection:
     details: list[RowDetails]
     left_out: int
     subtotals: list[Sequence[Column]]
+    has_roofs: bool
     liftable: bool
 
 
@@ -88,5 +90,6 @@ def step_section(explained: Explained) -> StepSection:
         details=list(map(details, rows)),
         left_out=len(explanation.rows) - len(rows),
         subtotals=[subtotal_columns(by, each[:_MOST_SUBTOTALS], 36) for by, each in explanation.rollups.items()],
-        liftable=explanation.device is not None,
+        has_roofs=explanation.has_roofs,
+        liftable=isinstance(explained.owner, Row),
     )

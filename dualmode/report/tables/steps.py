@@ -19,7 +19,7 @@ _MOVEMENTS = {"copy": "a copy", "cast": "a cast", "layout": "a change of layout"
 
 def step_summary(explanation: Explanation) -> str:
     operations = format_count(len(explanation.step.operations), "GPU operation")
-    order = "the time that could be saved" if explanation.device else "time"
+    order = "the time that could be saved" if explanation.has_roofs else "time"
     return f"{format_time(explanation.total_us)} in {operations}, ranked by {order}"
 
 
@@ -33,7 +33,7 @@ def ranked_columns(explanation: Explanation, rows: Sequence[RankedKernel], limit
         numbers("time", (row.share.time_us for row in rows), format_time, kind="time"),
         numbers("share", (row.share.share_pct for row in rows), format_percent, kind="share"),
         numbers("could save", (row.saving_us for row in rows), format_time),
-        Column("of peak" if explanation.device else "kind", peaks, tuple(row.peak_pct for row in rows), spare=1),
+        Column("of peak" if explanation.has_roofs else "kind", peaks, tuple(row.peak_pct for row in rows), spare=1),
         numbers("launches", (row.share.launches for row in rows), "{:,.0f}".format, spare=5),
         names("operator", (site.op or "" for site in sites), partial(_operator, limit=limit * 2 // 3)),
         names("line", (site.location or "" for site in sites), cut),

@@ -1,6 +1,7 @@
 """Pieces that several parts of the terminal's report are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -13,9 +14,12 @@ from dualmode.text.escaping import one_line
 NAME_WIDTH = 34
 
 
-def findings_table(names: Sequence[str], kernels: Sequence[Kernel], advice: bool) -> RenderableType:
-    """Each kernel's top finding. Advice is given once."""
+def findings_table(
+    names: Sequence[str], kernels: Sequence[Kernel], advice: bool, instead: Mapping[Kernel, str] | None = None
+) -> RenderableType:
+    """Each kernel's top finding. Advice is given once, and a kernel in `instead` gets that in place of its own."""
     findings = [kernel.diagnosis.findings[0] for kernel in kernels]
+    findings = [replace(f, advice=(instead or {}).get(k, f.advice)) for k, f in zip(kernels, findings, strict=True)]
     if len(findings) > 2 and len(set(findings)) == 1:
         names, findings = [f"all {len(names)}"], findings[:1]
     table = Table.grid(padding=(0, 2))

@@ -17,6 +17,7 @@ from dualmode.text.escaping import one_line
 
 _MOST_ROWS, _MOST_SUBTOTALS, _MOST_CULPRITS = 10, 4, 3
 _SECOND_LINE = ("shapes", "your line", "kernel")
+_ONLY_MOVES = "It only moves data, so remove it before you tune it."
 _SPARE = {"module": 3, "range": 3}
 
 
@@ -53,4 +54,5 @@ def bottleneck_blocks(explanation: Explanation) -> Iterator[RenderableType]:
     if kernels := sorted(firsts, key=lambda kernel: ranks[firsts[kernel]]):
         rows = (firsts[kernel] for kernel in kernels)
         names = [one_line(f"#{ranks[row]} {row.site.location or row.share.name.base}") for row in rows]
-        yield Stack(heading("under ncu"), findings_table(names, kernels, advice=True))
+        moving = {kernel: _ONLY_MOVES for kernel in kernels if firsts[kernel].movement}
+        yield Stack(heading("under ncu"), findings_table(names, kernels, advice=True, instead=moving))

@@ -50,6 +50,10 @@ class Explanation:
     def total_us(self) -> float:
         return sum(each.time_us for each in self.step.operations)
 
+    @cached_property
+    def has_roofs(self) -> bool:
+        return any(row.saving_us is not None and not row.movement for row in self.rows)
+
     @property
     def has_sites(self) -> bool:
         """Whether it knows the operator or the line of any kernel."""
@@ -79,6 +83,13 @@ class Explanation:
     def profiled(self) -> dict[RankedKernel, Kernel]:
         """In the order of the rows. Rows with the same kernel, operator and shapes share one."""
         return profiled_rows(self.step, self.rows, self.counted) if self.counted else {}
+
+    def counted_among(self, count: int) -> list[int]:
+        """The positions of ncu's launches of the `top` kernels. It also profiles what else their operators launch."""
+        names = {row.share.name for row in self.top(count)}
+        return sorted(
+            {at for row, kernel in self.profiled.items() if row.share.name in names for at in kernel.positions}
+        )
 
     @property
     def counted_sites(self) -> dict[int, Site]:
