@@ -15,7 +15,7 @@ from tests.conftest import ROOT, python_path
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS_GPU = re.compile(
-    r"dualmode (bench|run|profile|doctor) (?!--help)|dualmode doctor|(dm\.(bench|profile|fill)|do_bench)\("
+    r"dualmode (bench|run|explain|profile) (?!--help)|dualmode doctor|(dm\.(bench|explain|profile|fill)|do_bench)\("
 )
 SETS_UP = re.compile(r"scripts/(quickstart|test)|pip install")  # tests/test_packaging.py has these
 

@@ -26,7 +26,6 @@ def write_report(results: RunSet, folder: Path) -> Path:
     write_whole(cases, as_csv(case_frame(results)))
     write_whole(kernels, as_csv(kernel_frame(results)))
     write_whole(breakdown, as_csv(breakdown_frame(results)))
-    if results.explained or waste.exists():  # or an earlier report's would pass for this one's
-        write_whole(waste, as_csv(waste_frame(results)))
+    write_whole(waste, as_csv(waste_frame(results)))
     write_whole(page, render_page(results).encode())
     return page

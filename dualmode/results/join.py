@@ -26,6 +26,12 @@ _MISSING = Note(
     "Repeat the command with --resume and -o RUN_FOLDER.",
     "warning",
 )
+_OTHER_KERNELS = Note(
+    "not-profiled",
+    "Under ncu the step launched other kernels than when it was timed, so no row has a bottleneck.",
+    "Make it choose the same kernels in every process.",
+    "info",
+)
 
 
 def run_rows(run: StoredRun, profiles: Sequence[Profile]) -> list[Row]:
@@ -100,20 +106,25 @@ def _joined(row: Row, sightings: Sequence[Sighting]) -> Row:
     notes: dict[Purpose, tuple[Note, ...]] = {}
     for profile, case in tries:
         purpose = profile.record.purpose
-        if capture := profile.captures.get((row.spec.id, row.variant)):
+        capture = profile.captures.get((row.spec.id, row.variant))
+        if capture and not (capture := _only_top(row, capture)):
+            notes[purpose] = (_OTHER_KERNELS,)
+        elif capture:
             # A failed case's notes are about the variant that failed, which is not this one.
-            captures[purpose], notes[purpose] = _only_top(row, capture), () if case.status == "failed" else case.notes
+            captures[purpose], notes[purpose] = capture, () if case.status == "failed" else case.notes
         elif purpose not in captures:
             notes[purpose] = case.notes or _absence(row, profile, case)
     return replace(row, captures=captures, other_notes=sum(notes.values(), row.other_notes))
 
 
-def _only_top(row: Row, capture: Capture) -> Capture:
+def _only_top(row: Row, capture: Capture) -> Capture | None:
     """ncu is switched on for a whole operator, which may launch other kernels than the one that was chosen."""
     top = capture.record.settings.top
     explanation = replace(row, captures={"counters": capture}).explanation if top else None
-    chosen = explanation.counted_among(top) if explanation and top else None
-    return replace(capture, launches=replace(capture.launches, positions=chosen)) if chosen else capture
+    if not (top and explanation):
+        return capture
+    chosen = explanation.counted_among(top)
+    return replace(capture, launches=replace(capture.launches, positions=chosen)) if chosen else None
 
 
 def _absence(row: Row, profile: Profile, case: ProfiledCase) -> tuple[Note, ...]:

@@ -228,10 +228,11 @@ def replay():
 
 
 @pytest.mark.nsight
-def test_the_function_sends_its_step_to_ncu(explain):
-    weights = randn(2048, 2048)
-    rows = explain(lambda x: double(x @ weights), randn(2048, 2048), top=2).breakdown()
-    assert rows[rows["grid"].notna()]["bottleneck"].notna().tolist() == [True, True]
+def test_the_function_sends_its_step_to_ncu_with_the_modes_that_surround_it(explain):
+    linear, x = nn.Linear(2048, 2048, bias=False).cuda(), randn(2048, 2048, dtype=torch.float32)
+    with torch.no_grad(), torch.autocast("cuda", torch.bfloat16):
+        rows = explain(lambda x: double(linear(x)), x, top=4).breakdown()
+    assert {"aten::mm", "triton::double_kernel"} <= set(rows.dropna(subset="bottleneck")["op"])
 
 
 @pytest.mark.nsight

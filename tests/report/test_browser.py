@@ -4,6 +4,9 @@ import pytest
 
 from dualmode.report.files import write_report
 from dualmode.results.model import RunSet
+from dualmode.results.opening import open_results
+from dualmode.runs.settings import ProfileSettings
+from tests.conftest import ROOT
 from tests.results import runs
 
 pytestmark = pytest.mark.browser
@@ -106,3 +109,13 @@ def test_a_page_of_a_thousand_cases_is_small_and_opens_its_last_row(visit, tmp_p
     assert (tmp_path / "report.html").stat().st_size < 15e6
     page.locator("[data-opens]").last.click()
     assert "Counters" in page.locator(".opened").inner_text()
+
+
+def test_the_icicle_widens_a_branch_and_opens_a_kernels_findings(visit):
+    page = visit(open_results([ROOT / "tests/data/steps/detailed.json.gz"], None, ProfileSettings()))
+    branch = page.locator(".icicle > .boxes > .box", has_text="forward").first
+    narrow = branch.bounding_box()["width"]
+    branch.locator("> button").click()
+    assert branch.bounding_box()["width"] > 1.5 * narrow
+    branch.locator("button.moving:visible").first.click()
+    assert "Removing it would save" in page.locator(".step tr.opened").inner_text()

@@ -28,7 +28,9 @@ _active = []
 places._FRAMEWORK = re.compile(f"{places._FRAMEWORK.pattern}|/tests/scripted/")
 
 
-def launch(us, effect=None, *, name="kernel", unseen=False, reads=None, grid=1, early_us=0.0, in_graph=False):
+def launch(
+    us, effect=None, *, name="kernel", unseen=False, reads=None, grid=1, early_us=0.0, in_graph=False, block=128
+):
     """`us` is the kernel's duration at the full clock, or a function of the GPU. `unseen` is another stream.
 
     `reads` are the arrays that it is given, each with the microseconds that a cache miss adds, and perhaps the bytes
@@ -36,7 +38,7 @@ def launch(us, effect=None, *, name="kernel", unseen=False, reads=None, grid=1, 
     `in_graph` is a kernel of the callable's own CUDA graph.
     """
     reads = None if reads is None else [(a.ctypes.data, us, *(size or [a.nbytes])) for a, us, *size in reads]
-    _active[-1].submit(Kernel(us, effect, name, unseen, reads, grid, early_us, in_graph))
+    _active[-1].submit(Kernel(us, effect, name, unseen, reads, grid, early_us, in_graph, block))
 
 
 def wait(name="cudaStreamSynchronize"):
@@ -76,6 +78,7 @@ class Kernel:
     grid: int = 1
     early_us: float = 0.0
     in_graph: bool = False
+    block: int = 128
 
 
 @dataclass
@@ -141,7 +144,7 @@ class ScriptedGpu:
             self.launched += 1
             self.time_s += (GATED_GAP_US * (self.timer == "gated") - kernel.early_us * self.chained) / 1e6
             self.chained = bool(kernel.early_us)
-            operation = Operation(kernel.name, (kernel.grid, 1, 1), (128, 1, 1), 32, 0)
+            operation = Operation(kernel.name, (kernel.grid, 1, 1), (kernel.block, 1, 1), 32, 0)
             activity = Activity(self.time_s * 1e6, self.time_s * 1e6 + us, operation, kernel.in_graph)
             if self.activities is not None and kernel.name != "dualmode_empty":
                 self.activities.append(activity)

@@ -42,12 +42,20 @@ def _triton_kernel(function: Any, do_not_specialize: Any) -> Any:
     return triton.jit(function, do_not_specialize=do_not_specialize)
 
 
+def _surroundings() -> object:
+    if not sys.modules.get("torch"):
+        return None
+    from dualmode.workloads.loading.switches import Surroundings
+
+    return Surroundings.now()
+
+
 def pack(case: Case, folder: Path) -> Path:
     path = folder / f"case{PARCEL_SUFFIX}"
     with path.open("wb") as file:
         pickle.dump([str(Path(entry).absolute()) for entry in sys.path], file)
         try:
-            _Pickler(file).dump(case)
+            _Pickler(file).dump((case, _surroundings()))
         except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError) as error:
             raise UsageError(
                 f"The callable or its arguments cannot be sent to the profiler's process: {error}. "
@@ -60,7 +68,10 @@ def unpack(path: Path) -> Workload:
     def callable_() -> Case:
         with path.open("rb") as file:
             sys.path += [entry for entry in pickle.load(file) if entry not in sys.path]
-            case: Case = pickle.load(file)
+            packed: tuple[Case, Any] = pickle.load(file)
+            case, surroundings = packed
+            if surroundings:
+                surroundings.take_on()
             return case
 
     return Workload(callable_, {})

@@ -18,7 +18,7 @@ torch = pytest.importorskip("torch")
 from dualmode.workloads.loading.kernelbench.building import build_comparison  # noqa: E402
 from dualmode.workloads.loading.kernelbench.extensions import compiling  # noqa: E402
 from dualmode.workloads.loading.kernelbench.models import Setup  # noqa: E402
-from dualmode.workloads.loading.kernelbench.switches import read_switches  # noqa: E402
+from dualmode.workloads.loading.switches import read_switches  # noqa: E402
 
 PLAIN = "return (x @ self.w1.T + self.b1).relu() @ self.w2.T + self.b2"
 EMPTY = "for i in '12': setattr(self, 'w' + i, nn.Parameter(torch.zeros(n, n))); setattr(self, 'b' + i, nn.Parameter(torch.zeros(n)))"  # noqa: E501

@@ -17,7 +17,7 @@ from dualmode.workloads.loading.kernelbench.models import ProblemInstance, Setup
 from dualmode.workloads.loading.kernelbench.outline import SOLUTION_NAME
 from dualmode.workloads.loading.kernelbench.pairing import BASELINE, Pairing
 from dualmode.workloads.loading.kernelbench.solution import make_solution, sample_of_model
-from dualmode.workloads.loading.kernelbench.switches import TF32, Switches, read_switches
+from dualmode.workloads.loading.switches import TF32, Switches, read_switches
 
 _SETS_SWITCHES = re.compile(rb"\bbackends\b|set_float32_matmul_precision|set_default_dtype")
 

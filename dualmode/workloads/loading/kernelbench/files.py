@@ -10,7 +10,7 @@ from dualmode.workloads.failure import describe_failure
 from dualmode.workloads.loading.importing import execute
 from dualmode.workloads.loading.kernelbench.extensions import compiling
 from dualmode.workloads.loading.kernelbench.outline import SOLUTION_NAME
-from dualmode.workloads.loading.kernelbench.switches import Switches
+from dualmode.workloads.loading.switches import Switches
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
-"""PyTorch's global switches, which a solution often sets, and which must then not apply to Model."""
+"""PyTorch's global switches. A KernelBench solution's must not apply to Model, and a script's must reach its worker."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ _SWITCHES = {
     "cudnn benchmark": _attribute(torch.backends.cudnn, "benchmark"),
     "cudnn deterministic": _attribute(torch.backends.cudnn, "deterministic"),
 }
+_LASTING = ExitStack()
 TF32: dict[str, object] = {"matmul precision": "high", "cudnn tf32": True}
 
 
@@ -76,6 +77,29 @@ class Switches:
                 return function(*inputs)
 
         return switched
+
+
+class Surroundings(NamedTuple):
+    """All that a `with` block or a setting may have changed around a call. `autocast` is its type, if it is on."""
+
+    switches: dict[str, object]
+    gradients: bool
+    inference: bool
+    autocast: Any
+
+    @classmethod
+    def now(cls) -> "Surroundings":
+        autocast = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else None
+        return cls(read_switches(), torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast)
+
+    def take_on(self) -> None:
+        """For the rest of this thread's life."""
+        _change(read_switches(), self.switches)
+        if self.inference:
+            _LASTING.enter_context(torch.inference_mode())
+        if self.autocast is not None:
+            _LASTING.enter_context(torch.autocast("cuda", self.autocast))
+        torch.set_grad_enabled(self.gradients)
 
 
 def _change(now: dict[str, object], wanted: dict[str, object]) -> None:
