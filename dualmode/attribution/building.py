@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dualmode.attribution.tensors import OperatorUse
 from dualmode.attribution.work import operator_call
 from dualmode.runs.steps import GpuOperation, HostWait, KernelConfig, Site, StepTrace
@@ -22,6 +24,7 @@ class Origin(NamedTuple):
 
 
 UNKNOWN = Origin(None, Site())
+_ALL_MODELS = "step"
 
 
 class StepBuilder:
@@ -59,8 +62,12 @@ class StepBuilder:
             operator_call(self._site(origin.site), origin.use, list(names), origin.visit, self._sources(origin))
             for origin, names in self._origins
         )
+        sites = tuple(self._sites)
+        if len({site.module[0] for site in sites if len(site.module) > 1}) > 1:
+            # Two models may each have an `fc`, so their classes become a part of the names.
+            sites = tuple(replace(site, module=(_ALL_MODELS, *site.module)) if site.module else site for site in sites)
         return StepTrace(
-            sites=tuple(self._sites),
+            sites=sites,
             calls=calls,
             kernels=tuple(self._kernels),
             operations=tuple(self._operations),

@@ -1,7 +1,7 @@
 """An operator's FLOPs, and the arithmetic in which its kernels did them.
 
-PyTorch's own count is used where there is one. The formulas here are for the operators that it lacks, and for traces,
-which are read without PyTorch. Like it, they count only matrix products, convolutions and attention.
+PyTorch's own count is used where there is one. The formulas here are for the operators that it lacks or miscounts, and
+for traces, which are read without PyTorch. Like it, they count only matrix products, convolutions and attention.
 """
 
 import math
@@ -26,6 +26,8 @@ _ATTENTION = {
     "_scaled_dot_product_efficient_attention_backward": (1, 11),
     "_scaled_dot_product_cudnn_attention_backward": (1, 14),
 }
+# PyTorch counts a weight's gradient as if there were no groups, and takes these attentions' sequence for their heads.
+_MISCOUNTED = re.compile(r"convolution_backward|_(flash|efficient)_attention_(forward|backward)")
 _BACKWARD_ATTENTION = 2.5  # five products for the forward pass's two, since it computes the scores again
 _MATH: dict[str, Math] = {"fp64": "fp64", "fp32": "fp32", "fp16": "fp16", "bf16": "bf16", "int8": "int8"}
 _MATH |= {"fp8": "fp8", "fp8_e5m2": "fp8"}
@@ -37,10 +39,14 @@ def has_formula(name: str) -> bool:
     return name.startswith("aten::") and name.removeprefix("aten::").removesuffix("_") in _FORMULAS
 
 
+def torchs_count(use: OperatorUse) -> float | None:
+    return None if _MISCOUNTED.fullmatch(use.short) else use.flops
+
+
 def count_flops(use: OperatorUse) -> float | None:
     """A causal mask lets a kernel skip the scores above the diagonal, which PyTorch counts."""
     try:
-        flops = use.flops or (_FORMULAS[use.short](use) if has_formula(use.name) else None)
+        flops = torchs_count(use) or (_FORMULAS[use.short](use) if has_formula(use.name) else None)
         return (flops and flops * (_unmasked_share(use) if use.short in _ATTENTION else 1)) or None
     except (AttributeError, IndexError, TypeError, ValueError, ZeroDivisionError):  # a trace lacks some arguments
         return None

@@ -1,5 +1,6 @@
 """A live step's trace. Plain calls give the kernels and their times, and an observed call says where each is from."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from statistics import median
@@ -33,6 +34,11 @@ class PlainCalls:
         alike = [run for run in ran[1:] if [each.operation.name for each in run] == names]
         medians = (median(each.end - each.start for each in same) for same in zip(*alike, strict=True))
         self.times_us = [[next(medians) for _ in call.activities] for call in self.calls]
+        # Work that only some calls do, such as an optimizer's on every fourth, by its mean time in a call.
+        self.left_out_us: defaultdict[str, float] = defaultdict(float)
+        known = set(names)
+        for each in (each for run in ran for each in run if each.operation.name not in known):
+            self.left_out_us[each.operation.name] += (each.end - each.start) / len(ran)
 
 
 def attributed_step(plain: PlainCalls, observe: Callable[[bool], ObservedCall | None]) -> StepTrace:

@@ -18,7 +18,7 @@ _HELD_SHARE = 0.5
 class ObservedCall:
     """Each stretch of time that the host spends in one place gets a mark, which CUPTI gives to the launches in it."""
 
-    def __init__(self, gpu: Gpu, call: Enqueue, operators: bool = True) -> None:
+    def __init__(self, gpu: Gpu, call: Enqueue, operators: bool = True, lines: bool = True) -> None:
         self._places: list[Spot | Operator | None] = [None]
         self._numbers, self._began_s = array("l", [0]), array("d", [time.perf_counter()])
         self._sites: dict[Spot | Operator, Site] = {}
@@ -30,7 +30,7 @@ class ObservedCall:
                 self._numbers.append(visit.number if visit else 0)
                 self._began_s.append(time.perf_counter())
 
-            with Observer(note).watching(operators):
+            with Observer(note, lines).watching(operators):
                 call()
 
         (self.calls,) = gpu.follow([observed])

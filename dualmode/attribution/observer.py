@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, Literal
 
 from dualmode.attribution.operators import triton_use, watching_operators
@@ -34,10 +34,14 @@ _ROLES: dict[str, _Role] = {
 
 
 class Observer:
-    """It sees this thread alone, and has PyTorch run its backward pass there. Python runs several times slower."""
+    """It sees this thread alone, and has PyTorch run its backward pass there.
 
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
+    Following `lines` costs about 2 µs for each. Without them it sees only operators and Triton's launches.
+    """
+
+    def __init__(self, listener: Listener, lines: bool = True) -> None:
+        self._listener, self._lines = listener, lines
+        self._closures: set[object] = set()
         self._torch = TorchState(sys.modules["torch"]) if sys.modules.get("torch") else None
         self._roles: dict[CodeType, _Role] = {}
         self._visits: Counter[object] = Counter()
@@ -89,7 +93,8 @@ class Observer:
     def _enter(self, frame: FrameType, event: str, argument: object) -> _Tracer | None:
         code = frame.f_code
         if code not in self._roles:
-            self._roles[code] = _role(frame)
+            found = _role(frame)
+            self._roles[code] = found if self._lines or found == "triton" else None
         if (role := self._roles[code]) is None:
             return None
         before, base = self._now, self._base()
@@ -102,11 +107,8 @@ class Observer:
             self._begin(triton_use(invocation), invocation)
         elif inside:
             return None
-        elif self._torch and "." in code.co_qualname and code.co_argcount:
-            module = self._torch.module_path(frame.f_locals.get(code.co_varnames[0]), base.module)
-            base = base.within(module, "optimizer" if role == "optimizer" else base.part)
-        elif role == "optimizer":
-            base = base.within(base.module, "optimizer")
+        else:
+            base = self._entered(frame, role, base)
         if role in ("module", "optimizer"):
             self._move(self._visit(base, base.location))
         frame.f_trace_lines = role in ("user", "library")
@@ -121,6 +123,18 @@ class Observer:
             return follow
 
         return follow
+
+    def _entered(self, frame: FrameType, role: _Role, base: Spot) -> Spot:
+        code, module, part = frame.f_code, base.module, base.part
+        if role == "optimizer":
+            given = (*frame.f_locals.get("args", ()), *frame.f_locals.get("kwargs", {}).values())
+            self._closures.update(each.__code__ for each in given if isinstance(each, FunctionType | MethodType))
+            return base.within(module, "optimizer")
+        if self._torch and "." in code.co_qualname and code.co_argcount:
+            module = self._torch.module_path(frame.f_locals.get(code.co_varnames[0]), module)
+        # An optimizer may be given a closure that runs the model.
+        runs_model = part == "optimizer" and (role == "module" or code in self._closures)
+        return base.within(module, "forward" if runs_model else part)
 
 
 def _role(frame: FrameType) -> _Role:

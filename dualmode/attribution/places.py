@@ -32,5 +32,15 @@ def is_framework(module: str) -> bool:
     return module.partition(".")[0] in _FRAMEWORKS.split("|")
 
 
-def location_of(path: str, line: int) -> str:
-    return f"{path.rpartition('/')[2]}:{line}"
+class FileNames:
+    """A file goes by its name. A later one of the same name gets as many of its folders as tell it apart."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+
+    def location(self, path: str, line: int) -> str:
+        if path not in self._names:
+            parts, taken = path.split("/"), set(self._names.values())
+            endings = ("/".join(parts[-count:]) for count in range(1, len(parts) + 1))
+            self._names[path] = next((ending for ending in endings if ending not in taken), path)
+        return f"{self._names[path]}:{line}"

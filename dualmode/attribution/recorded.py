@@ -47,13 +47,11 @@ def recorded_step(export: Export, host: HostHistory) -> RecordedStep | None:
     holders = _holders(operations, host)
     devices = pd.factorize(operations["device"], use_na_sentinel=False)[0].tolist()
     names, grids, blocks, starts, durations, launches, streams = (operations[c].tolist() for c in _COLUMNS[:7])
+    positions = [0] * len(operations)
     for at in np.lexsort((starts, operations["launched_ns"].fillna(operations["start_ns"]))).tolist():
-        start_us, time_us, launched_us = (
-            (starts[at] - zero_ns) / 1e3,
-            durations[at] / 1e3,
-            (launches[at] - zero_ns) / 1e3,
-        )
-        builder.add(
+        start_us, launched_us = (starts[at] - zero_ns) / 1e3, (launches[at] - zero_ns) / 1e3
+        time_us = durations[at] / 1e3
+        positions[at] = builder.add(
             origins[at],
             KernelConfig(names[at], grids[at], blocks[at], on_memory=at >= len(kernels)),
             (start_us, start_us + time_us, time_us, None if math.isnan(launched_us) else launched_us),
@@ -68,7 +66,8 @@ def recorded_step(export: Export, host: HostHistory) -> RecordedStep | None:
         waits[["name", "start_ns", "duration_ns"]].values, waited, strict=True
     ):
         builder.add_wait(name, origin.site, (start_ns - zero_ns) / 1e3, (start_ns + duration_ns - zero_ns) / 1e3)
-    return RecordedStep(builder.finish(), [origin.site for origin in origins[: len(kernels)]])
+    step = builder.finish()
+    return RecordedStep(step, [step.sites[step.calls[call].site] for call in positions[: len(kernels)]])
 
 
 def _holders(operations: pd.DataFrame, host: HostHistory) -> dict[int, Site | None]:

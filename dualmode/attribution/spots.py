@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from dualmode.attribution.places import location_of
+from dualmode.attribution.places import FileNames
 from dualmode.attribution.tensors import OperatorUse
 from dualmode.runs.steps import Part, Site, VisitKey
 
@@ -14,9 +14,9 @@ _LONGEST_CODE = 160
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Spot:
-    """A line, and the calls that led to it. `node` is the autograd node whose backward pass it belongs to.
+    """A line, with the module and the pass that it runs in. `node` is the autograd node that is running.
 
-    Each is made once, so a loop of a million lines needs no more of them than one round of it.
+    Equal ones are made once, so a long loop or a deep recursion needs no more of them than it has lines.
     """
 
     path: str = ""
@@ -27,19 +27,22 @@ class Spot:
     module: tuple[str, ...] = ()
     part: Part = "forward"
     node: object = None
-    _further: dict[object, "Spot"] = field(default_factory=dict, init=False)
+    _files: FileNames = field(default_factory=FileNames)
+    _known: dict[object, "Spot"] = field(default_factory=dict)
 
     def on_line(self, path: str, line: int, users: bool) -> "Spot":
         """In a function that was called from here."""
-        if (spot := self._further.get((path, line))) is None:
-            location = location_of(path, line)
+        key = path, line, users or self.user_location, self.module, self.part, self.node
+        if (spot := self._known.get(key)) is None:
+            location = self._files.location(path, line)
             own = location if users else self.user_location
-            spot = self._further[path, line] = replace(self, path=path, line=line, location=location, user_location=own)
+            spot = self._known[key] = replace(self, path=path, line=line, location=location, user_location=own)
         return spot
 
     def within(self, module: tuple[str, ...], part: Part) -> "Spot":
-        if (spot := self._further.get((part, module))) is None:
-            spot = self._further[part, module] = replace(self, module=module, part=part)
+        key = self.path, self.line, self.user_location, module, part, self.node
+        if (spot := self._known.get(key)) is None:
+            spot = self._known[key] = replace(self, module=module, part=part)
         return spot
 
     def backward(self, node: object) -> "Spot":

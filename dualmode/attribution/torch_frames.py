@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dualmode.attribution.nesting import NONE, Nesting
-from dualmode.attribution.places import Owner, is_framework, location_of, owner_of
+from dualmode.attribution.places import FileNames, Owner, is_framework, owner_of
 
 _FUNCTION = re.compile(r"(.+)\((\d+)\): ([^ ]+)")
 _MODULE = re.compile(r"nn\.Module: (.+?)(?:_\d+)?")
@@ -46,6 +46,7 @@ def frames_of(functions: Nesting) -> list[Frames]:
     outermost = {name for name, parent in zip(functions.names, functions.parents, strict=True) if parent == NONE}
     # A script is the user's even if it is named like a module of Python's, as trace.py is.
     scripts = {found[1] for name in outermost if (found := _FUNCTION.fullmatch(name)) and found[3] == "<module>"}
+    files = FileNames()
 
     @cache
     def entered(outer: Frames, name: str) -> Frames:
@@ -54,10 +55,11 @@ def frames_of(functions: Nesting) -> list[Frames]:
         if not (function := _FUNCTION.fullmatch(name)):
             return outer
         path = function[1].replace("\\", "/")
-        owner, location = _owner(path, function[1] in scripts), location_of(path, int(function[2]))
+        owner = _owner(path, function[1] in scripts)
+        location = outer.location if owner == "framework" else files.location(path, int(function[2]))
         return Frames(
             outer.module,
-            outer.location if owner == "framework" else location,
+            location,
             location if owner == "user" else outer.user_location,
             # An optimizer may call a closure of the user's, which runs the model.
             bool(_OPTIMIZER.search(path)) or (outer.in_optimizer and owner != "user"),

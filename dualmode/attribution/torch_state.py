@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from string import ascii_lowercase
 from typing import Any
 
 from dualmode.attribution.spots import Spot
@@ -18,7 +19,8 @@ class TorchState:
         self._makers: list[Spot] = []
         self._backward: dict[object, Spot] = {}
         self._readers: dict[int, Spot] = {}
-        self._paths: dict[int, tuple[object, tuple[str, ...]]] = {}
+        self._paths: dict[int, tuple[object, list[tuple[str, ...]]]] = {}
+        self._roots: dict[str, dict[int, int]] = {}
 
     @contextmanager
     def undisturbed(self) -> Iterator[None]:
@@ -51,15 +53,27 @@ class TorchState:
         return self._backward[key]
 
     def module_path(self, value: object, outer: tuple[str, ...]) -> tuple[str, ...]:
-        """`outer` for anything but a module. One that no module seen so far holds goes by its class."""
+        """`outer` for anything but a module. One that no module seen so far holds goes by its class.
+
+        A module that several others share goes by the one that calls it.
+        """
         if not issubclass(type(value), self.torch.nn.Module):
             return outer
         if id(value) not in self._paths:
             if (children := vars(value).get("_modules")) is None:  # it is still being made
                 return outer
-            root = children.get("_orig_mod", value)  # torch.compile wraps it
-            self._paths[id(value)] = value, (*outer, type(root).__name__)
-            for name, module in self.torch.nn.Module.named_modules(root):
+            root = children["_orig_mod"] if "_orig_mod" in children else value  # noqa: SIM401 (TorchScript's has no get)
+            start = (*outer, type(root).__name__) if outer or not children else (self._root_name(root),)
+            self._paths[id(value)] = value, [start]
+            for name, module in self.torch.nn.Module.named_modules(root, remove_duplicate=False):
                 names = (part for part in name.split(".") if part not in ("", "_orig_mod"))
-                self._paths.setdefault(id(module), (module, (*outer, type(root).__name__, *names)))
-        return self._paths[id(value)][1]
+                self._paths.setdefault(id(module), (module, []))[1].append((*start, *names))
+        paths = self._paths[id(value)][1]
+        return next((path for path in paths if path[: len(outer)] == outer), paths[0])
+
+    def _root_name(self, root: object) -> str:
+        """A teacher and its student may be of one class, so the second is `Net#b`."""
+        name = type(root).__name__
+        earlier = self._roots.setdefault(name, {})
+        number = earlier.setdefault(id(root), len(earlier))
+        return f"{name}#{ascii_lowercase[number % 26]}" if number else name

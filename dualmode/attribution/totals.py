@@ -19,7 +19,7 @@ def step_work(step: StepTrace) -> Work | None:
     if not unknown_us < _UNKNOWN_SHARE * sum(each.time_us for each in step.operations):
         return None
     flops: Counter[Math | None] = Counter()
-    for call in step.calls:
+    for call in (call for call in step.calls if call.bytes):
         flops[call.math] += round(call.flops or 0)
     return Work(
         flops=float(flops.total()) or None,

@@ -39,7 +39,8 @@ def operator_call(
 ) -> OperatorCall:
     """`kernels` names its kernels, copies and memsets. A transfer has no bytes, since DRAM is not its roof."""
     movements = list(map(kernel_movement, kernels))
-    if use is None or "transfer" in movements:
+    sparse = use is not None and use.results is not None and any(tensor.dtype is None for tensor in use.inputs)
+    if use is None or sparse or "transfer" in movements:
         return OperatorCall(site=site, visit=visit, sources=sources)
     flops = count_flops(use)
     moved = count_bytes(use, elementwise=all(_ELEMENTWISE.search(name) or kernel_movement(name) for name in kernels))

@@ -79,7 +79,7 @@ def command(
     from dualmode.runs.settings import ProfileSettings
 
     words, given = program_of(ctx, targets), given_options(step, selection, data, timing, trace)
-    check_timeline_file(perfetto, targets or ())
+    check_timeline_file(perfetto)
     settings = ProfileSettings(ncu_path=ncu, section_set="diagnosis", top=top or None)
     show = partial(_show, as_json=outputs.as_json, perfetto=perfetto)
     if targets:

@@ -42,7 +42,7 @@ def command(
     from dualmode.results.opening import open_results
     from dualmode.runs.settings import ProfileSettings
 
-    check_timeline_file(perfetto, inputs)
+    check_timeline_file(perfetto)
     with report_folder(inputs, output) as folder:
         results = open_results(inputs, decimal, ProfileSettings(ncu_path=ncu, nsys_path=nsys))
         if not results.rows and not results.programs:

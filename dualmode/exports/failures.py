@@ -37,7 +37,7 @@ _SIGNS = (
         r"driver resource was unavailable or the user does not have permission",
         "Another tool such as DCGM holds the GPU's performance counters, or this user may not read them.",
         "Have DCGM paused with `dcgmi profile --pause`, or the counters opened to all users on the host "
-        "(NVreg_RestrictProfilingToAdminUsers=0). `--tool nsys` needs neither.",
+        "(NVreg_RestrictProfilingToAdminUsers=0). `profile --tool nsys` needs neither.",
     ),
     _Sign(
         "counters-denied",
@@ -46,21 +46,22 @@ _SIGNS = (
         "The driver denies this user the GPU's performance counters (ERR_NVGPUCTRPERM).",
         "It is a setting of the host: an administrator loads the nvidia module with "
         "NVreg_RestrictProfilingToAdminUsers=0, or gives the container CAP_SYS_ADMIN. "
-        "`--tool nsys` needs no such permission.",
+        "`profile --tool nsys` needs no such permission.",
     ),
     _Sign(
         "counters-busy",
         MachineError,
         r"driver resource was unavailable|^==ERROR==.*\b(?:DCGM|ResourceUnavailable)",
         "Another tool holds the GPU's performance counters, usually DCGM.",
-        "Have it paused with `dcgmi profile --pause` and resumed afterwards, or use `--tool nsys`.",
+        "Have it paused with `dcgmi profile --pause` and resumed afterwards, or use `profile --tool nsys`.",
     ),
     _Sign(
         "mps",
         MachineError,
         r"^==ERROR==.*(?:Multi-Process Server|\bMPS\b)",
         "ncu cannot profile here while the Multi-Process Server (MPS) is enabled.",
-        "Use a GPU without MPS, have it stopped with `echo quit | nvidia-cuda-mps-control`, or use `--tool nsys`.",
+        "Use a GPU without MPS, have it stopped with `echo quit | nvidia-cuda-mps-control`, "
+        "or use `profile --tool nsys`.",
     ),
     _Sign(
         "driver-mismatch",
@@ -82,7 +83,7 @@ _SIGNS = (
         MachineError,
         r"ERR_NVGPU\b|^==ERROR==.*Profiling is not supported on device \d+\.",
         "This version of ncu does not support this GPU.",
-        "`ncu --list-chips` shows those it does. Use a version that lists it, or `--tool nsys`.",
+        "`ncu --list-chips` shows those it does. Use a version that lists it, or `profile --tool nsys`.",
     ),
     _Sign(
         "lock-file",

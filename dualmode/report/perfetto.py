@@ -1,6 +1,7 @@
 """The traced steps in Chrome's trace format, which Perfetto opens."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from dualmode.text.kernel_names import short_name
 from dualmode.text.module_names import module_name
 
 Event = dict[str, Any]
+_OPENING = b'{"otherData": {"source": "dualmode"}, "traceEvents": [\n'
 _LAUNCHES, _WAITS, _FIRST_STREAM = 1, 2, 3
 _LAUNCH_US = 0.5  # only so that a launch can be seen and an arrow can start from it
 
@@ -21,7 +23,13 @@ def write_timeline(results: RunSet, path: Path) -> None:
     """Each step is a process, with a track for each stream, one for the host's launches and one for its waits."""
     steps = enumerate(results.explained, 1)
     events = (event for pid, each in steps for event in _events(pid, each.title, each.explanation.step))
-    write_whole(path, b'{"traceEvents": [\n' + b",\n".join(map(msgspec.json.encode, events)) + b"\n]}\n")
+    write_whole(path, _OPENING + b",\n".join(map(msgspec.json.encode, events)) + b"\n]}\n")
+
+
+def is_timeline(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING
+    return False
 
 
 def _events(pid: int, title: str, step: StepTrace) -> Iterator[Event]:

@@ -1,7 +1,7 @@
 """What benchmark mode learns by following a step's calls: its inferred work, and for `explain` its whole trace."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,8 @@ from dualmode.results.steps.explanation import Explanation
 from dualmode.results.steps.selecting import select_row
 from dualmode.runs.records import Measurement, Note, Work
 from dualmode.runs.steps import StepTrace
+from dualmode.text.kernel_names import short_name
+from dualmode.text.phrases import format_first
 from dualmode.text.units import format_percent, format_time
 from dualmode.timing.pacing import BURST_S, REST_RATIO, wake
 from dualmode.workloads.buffers.rotating_call import RotatingCall
@@ -24,6 +26,7 @@ from dualmode.workloads.case import Case
 from dualmode.workloads.failure import describe_failure
 
 _FEWEST_CALLS, _MOST_CALLS, _LONG_CALL_US = 3, 9, 500_000
+_MOST_OPERATIONS = 10_000  # observing that many takes seconds, which `bench` was not asked to spend
 _UNPLACED = 0.01
 
 
@@ -40,12 +43,12 @@ class Follower:
     call: RotatingCall
     reset: Callable[[], None]
 
-    def inferred(self, case: Case, step: StepTrace | None) -> Work | None:
+    def inferred(self, case: Case, step: StepTrace | None, operations: float) -> Work | None:
         """Whatever the case does not declare. Declared FLOPs or bytes are never mixed with inferred ones."""
         undeclared = case.flops is None and case.bytes is None
         if not (undeclared or (case.flops and case.math is None)) or not sys.modules.get("torch"):
             return None
-        if step is None and (observed := self._observe([], operators=True)):
+        if step is None and operations <= _MOST_OPERATIONS and (observed := self._observe([], True, lines=False)):
             step = observed.step()
         if step is None or (work := step_work(step)) is None:
             return None
@@ -70,7 +73,8 @@ class Follower:
         step = attributed_step(plain, partial(self._observe, errors))
         if self.call.rotation.held and step.operations and step.operations[0].held_by is None:
             step = replace(step, began_us=None)  # before the first launch, the host is also swapping the held arrays
-        return Followed(step, _unplaced(Explanation(step), errors))
+        explanation = Explanation(step)
+        return Followed(step, [*_left_out(plain.left_out_us, explanation.total_us), *_unplaced(explanation, errors)])
 
     def lift(self, row: Measurement, choices: Sequence[str], stem: Path) -> list[Note]:
         from dualmode.attribution.lifting.lift import Wanted, lift
@@ -80,27 +84,43 @@ class Follower:
         chosen = {choice: select_row(explanation.rows, choice) for choice in choices}
         ranks = list(dict.fromkeys(rank for rank in chosen.values() if rank))
         wanted = [Wanted(explanation.typical(explanation.rows[rank - 1]), f"{stem.name}-row{rank}") for rank in ranks]
-        advice = "Give a row's number, its line as file.py:12, its module or its operator."
-        notes = [Note("not-lifted", f"No row is {c!r}.", advice, "info") for c, rank in chosen.items() if not rank]
+        failures = [f"No row has the number, line, module or operator {c!r}." for c, rank in chosen.items() if not rank]
         self.reset()
-        for rank, path in zip(ranks, lift(self.call.trial, explanation.step, wanted, stem.parent), strict=True):
-            if isinstance(path, Path):
-                evidence = f"Row {rank} is a workload in {path.parent.name}/{path.name}, in the run folder."
-                notes.append(Note("lifted", evidence, "Add your variant to it, and run dualmode bench on it.", "info"))
-            else:
-                notes.append(Note("not-lifted", f"Row {rank} was not lifted: {path}.", level="info"))
-        return notes
+        try:
+            outcomes = dict(zip(ranks, lift(self.call.trial, explanation.step, wanted, stem.parent), strict=True))
+        except Exception as error:
+            outcomes, failures = {}, [*failures, f"Under the observer, the step failed: {self._cause(error)}"]
+        failures += [
+            f"Row {rank} was not lifted: {why}." for rank, why in outcomes.items() if not isinstance(why, Path)
+        ]
+        files = [
+            f"row {rank} in {path.parent.name}/{path.name}" for rank, path in outcomes.items() if isinstance(path, Path)
+        ]
+        advice = "Add your variant to the file, and run dualmode bench on it."
+        notes = [Note("lifted", f"The run folder has {', '.join(files)}.", advice, "info")] * bool(files)
+        return notes + [Note("not-lifted", " ".join(failures), level="info")] * bool(failures)
 
-    def _observe(self, errors: list[str], operators: bool) -> ObservedCall | None:
+    def _observe(self, errors: list[str], operators: bool, lines: bool = True) -> ObservedCall | None:
         """The step has run without the observer, so an error here is no fault of the step's."""
         self.reset()
         try:
-            return ObservedCall(self.gpu, self.call.trial, operators)
+            return ObservedCall(self.gpu, self.call.trial, operators, lines)
         except Exception as error:
-            if self.gpu.fault():
-                raise
-            errors.append(describe_failure(error).strip().splitlines()[0])
+            errors.append(self._cause(error))
             return None
+
+    def _cause(self, error: Exception) -> str:
+        if self.gpu.fault():
+            raise error
+        return describe_failure(error).strip().splitlines()[0]
+
+
+def _left_out(times_us: Mapping[str, float], total_us: float) -> list[Note]:
+    if (time_us := sum(times_us.values())) <= _UNPLACED * total_us:
+        return []
+    names = format_first(map(short_name, sorted(times_us, key=lambda name: -times_us[name])), 3)
+    evidence = f"The table is of one call. Others also launch {names}, for {format_time(time_us)} a call on average."
+    return [Note("step-varies", evidence, "Put one whole cycle into the step, such as all its micro-batches.")]
 
 
 def _unplaced(explanation: Explanation, errors: Sequence[str]) -> list[Note]:

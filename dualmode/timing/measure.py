@@ -35,7 +35,6 @@ from dualmode.workloads.case import Case
 from dualmode.workloads.failure import failure_note
 
 _FLOOR_LAUNCHES = 100
-_UNFOLLOWED = Followed(None, [])
 _floors_us: WeakKeyDictionary[Gpu, dict[Timer, float]] = WeakKeyDictionary()
 
 
@@ -217,7 +216,9 @@ class TimingSession:
         inferred: dict[str, Work | None] = {}
         for name in (name for name, outcome in outcomes.items() if outcome.check.verdict != "failed"):
             with self._blaming(name):
-                inferred[name] = rotated.follower(name).inferred(self._case, steps.get(name, _UNFOLLOWED).step)
+                launches = estimates[name].operations or sum((estimates[name].captured.eager_kernels or {}).values())
+                step = steps[name].step if name in steps else None
+                inferred[name] = rotated.follower(name).inferred(self._case, step, launches)
 
         patched = foreign_code(self._gpu) if subject.caller.thorough else None
         fastest_us = min(statistics.median(result.samples.time_us) for result in rotated.timed.values())

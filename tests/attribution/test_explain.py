@@ -1,6 +1,8 @@
 """`dualmode explain` and `dm.explain`, on the scripted GPU and the stand-in profilers."""
 
+import itertools
 import json
+import runpy
 import sys
 import threading
 
@@ -107,7 +109,10 @@ def test_the_timeline_is_a_chrome_trace_with_each_kernels_line(explain, tmp_path
 
 def test_a_row_that_cannot_be_lifted_says_why(explain):
     notes = explain(WHOLE, "--top", 0, "--lift", f"{line('loop')},77").stderr
-    assert ("Row 2 was not lifted: its kernel is from CuPy" in notes, "No row is '77'" in notes) == (True, True)
+    assert ("Row 2 was not lifted: its kernel is from CuPy" in notes, "module or operator '77'" in notes) == (
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,7 +121,7 @@ def test_a_row_that_cannot_be_lifted_says_why(explain):
         ((), "either a workload or a program"),
         (("--lift", 1, "--", "true"), "--lift needs a workload"),
         ((WHOLE, "--profiler-ranges"), "--profiler-ranges needs a program"),
-        ((WHOLE, "--perfetto", "report.html"), "a new .json file"),
+        ((WHOLE, "--perfetto", "report.html"), "a .json file"),
         (("true",), "Put -- before it: dualmode explain"),
     ],
 )
@@ -176,6 +181,35 @@ def test_a_step_that_fails_only_under_the_observer_keeps_its_times(in_process):
     results = dm.explain(shy, top=0)
     assert results.breakdown()[["time_us", "location"]].values.tolist() == [[20, None]]
     assert {"not-observed", "unattributed"} <= {note.code for note in results.notes}
+
+
+def test_kernels_that_only_some_calls_launch_are_named(in_process):
+    calls = itertools.count()
+
+    def accumulate():
+        launch(30, name="forward")
+        if next(calls) % 4 == 3:
+            launch(400, name="optimizer")
+
+    (note,) = (note for note in dm.explain(accumulate, top=0, timer="sync").notes if note.code == "step-varies")
+    assert (note.level, "Others also launch optimizer" in note.evidence) == ("warning", True)
+
+
+def test_files_of_one_name_are_told_apart(in_process, tmp_path):
+    parts = []
+    for folder in ("encoder", "decoder"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "model.py").write_text(f"def run(launch):\n    launch(9, name='{folder}')")
+        parts.append(runpy.run_path(str(tmp_path / folder / "model.py"))["run"])
+    rows = dm.explain(lambda: [run(launch) for run in parts], top=0).breakdown()
+    assert dict(rows[["kernel", "location"]].values) == {"encoder": "model.py:2", "decoder": "decoder/model.py:2"}
+
+
+def test_a_timeline_replaces_only_an_earlier_timeline(explain, dualmode_cli, tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    assert (explain(WHOLE, "--perfetto", "config.json").returncode, (tmp_path / "config.json").read_text()) == (2, "{}")
+    explain(WHOLE, "--top", 0, "--perfetto", "timeline.json")
+    assert dualmode_cli("report", "run", "--perfetto", "timeline.json").returncode == 0
 
 
 def test_a_damaged_step_is_named(in_process, tmp_path):

@@ -1,5 +1,6 @@
 """`explain` on real PyTorch, Triton and CuPy work. A line that a test looks for ends with a comment that names it."""
 
+import re
 import runpy
 import sys
 import time
@@ -116,7 +117,7 @@ def test_compiled_kernels_are_the_ones_explained(explain):
 def test_every_lifted_row_runs_and_passes_its_check(explain, tmp_path, compiled):
     results = explain(training_step(compiled), lift=range(1, 200), folder=tmp_path / "run")
     files = sorted(tmp_path.glob("run/lifted/*.py"))
-    assert [note.evidence for note in results.notes if "was not lifted" in note.evidence] == []
+    assert [why for note in results.notes for why in re.findall(r"Row \d+ was not lifted.{0,150}", note.evidence)] == []
     assert len(files) == len(results.breakdown())
     failures = {}
     for path in files:

@@ -87,3 +87,25 @@ def test_compiled_code_runs_compiled_and_is_not_compiled_again():
     step, x = torch.compile(lambda x: x.sin(), backend=backend), torch.ones(3)
     step(x)
     assert ([site.op for site in sites(lambda: step(x))], len(graphs)) == (["aten::neg"], 1)
+
+
+def test_the_model_inside_an_optimizers_closure_is_the_forward_pass():
+    linear = nn.Linear(4, 4)
+    optimizer = torch.optim.SGD(linear.parameters(), lr=0.1, foreach=True)
+    found = sites(lambda: optimizer.step(lambda: linear(torch.ones(2, 4)).exp().sum().backward()))
+    parts = {site.op: site.part for site in found}
+    assert [parts[f"aten::{op}"] for op in ("addmm", "exp", "_foreach_add_")] == ["forward", "forward", "optimizer"]
+
+
+def test_a_shared_module_goes_by_its_caller_and_a_second_model_by_a_name_of_its_own():
+    shared = nn.Tanh()
+    first = nn.Sequential(nn.Sequential(shared), nn.Sequential(shared))
+    second = nn.Sequential(nn.Tanh())
+    found = [site.module for site in sites(lambda: second(first(torch.ones(2)))) if site.op == "aten::tanh"]
+    assert found == [("Sequential", "0", "0"), ("Sequential", "1", "0"), ("Sequential#b", "0")]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_torchscript_module_has_its_operators():
+    scripted = torch.jit.script(nn.Sequential(nn.Linear(4, 4)))
+    assert only(sites(lambda: scripted(torch.ones(2, 4))), "addmm", "forward").module == ("RecursiveScriptModule",)

@@ -33,6 +33,12 @@ def work(name, arguments, results=None, kernel=ELEMENTWISE, **more):
         ("clone", [t(8, 4, 16, strides=(16, 0, 1))], [t(8, 4, 16)], (), 2 * (128 + 512)),
         ("embedding", [t(32000, 64), t(10, dtype="int64")], [t(10, 64)], (), 80 + 2 * 2 * 640),
         ("index_copy_", [t(4096, 64), 0, t(2, dtype="int64"), t(2, 64)], [], (0,), 16 + 2 * 2 * 128),
+        ("index_put_", [t(90, 64), [t(9, dtype="int64")], t()], [], (0,), 72 + 2 + 2 * 9 * 64),
+        ("index_put_", [t(90, 64), [None, t(2, dtype="int64")], t(1)], [], (0,), 16 + 2 + 2 * 90 * 2),
+        ("index_put_", [t(90, 64), [t(90, dtype="bool")], t()], [], (0,), None),
+        ("scatter_", [t(9000), 0, t(10, dtype="int64"), t(9000)], [], (0,), 80 + 2 * 2 * 10),
+        ("grid_sampler_2d", [t(1, 1, 999, 999), t(1, 2, 2, 2)], [t(1, 1, 2, 2)], (), None),
+        ("mm", [TensorSpec(()), t(64, 64)], [t(64, 64)], (), None),
         ("zeros_like", [t(64)], [t(64)], (), 128),
         ("_foreach_mul_", [[t(10), t(20)], 0.5], [], (0,), 2 * 2 * 30),
         ("nll_loss_forward", [t(8, 32000), t(8, dtype="int64")], [t()], (), None),
@@ -61,6 +67,13 @@ def test_bytes_are_the_distinct_elements_that_it_touches(name, arguments, result
 )
 def test_flops_are_those_of_products_and_a_causal_mask_halves_them(name, arguments, expected):
     assert work(name, arguments).flops == expected
+
+
+def test_pytorchs_count_is_taken_unless_it_is_known_to_be_wrong():
+    depthwise = [t(1, 8, 5, 5), t(1, 8, 5, 5), t(8, 1, 3, 3), [8], [1], [1], [1], False, [0], 8, [True, True, False]]
+    assert work("mine::product", [t(8, 8)], [t(8, 8)], flops=999).flops == 999
+    assert work("convolution_backward", depthwise, flops=1e9).flops == 2 * 2 * 25 * 72
+    assert work("_flash_attention_forward", [t(1, 64, 4, 32)] * 3, flops=999).flops is None
 
 
 @pytest.mark.parametrize(

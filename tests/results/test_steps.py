@@ -77,6 +77,19 @@ def test_an_operator_that_beats_drams_roof_from_the_cache_has_no_share_of_the_pe
     assert (row.peak_pct, row.saving_us) == (None, 0)
 
 
+def test_work_that_no_card_could_do_in_that_time_counts_as_unknown():
+    step = Step()
+    step.run("add", 100, 400)
+    (row,) = step.explained().rows
+    assert (row.bytes, row.peak_pct, row.saving_us) == (None, None, None)
+
+
+def test_two_models_keep_their_names_apart():
+    step = Step()
+    step.run("add", 20, 5, module=("Teacher", "fc")), step.run("add", 10, 5, module=("Student", "fc"))
+    assert [each.name for each in step.explained().rollups["module"]] == ["Teacher.fc", "Student.fc"]
+
+
 def test_layers_share_a_row_and_the_tree_and_every_rollup_add_up_to_the_step():
     step = Step()
     for layer in "012":

@@ -58,7 +58,7 @@ def lifted_operator(torch: Any, invocation: Invocation) -> LiftedCall:
     kept = [at for at, result in enumerate(schema.returns) if not _BY_PRODUCTS.match(result.name)]
     return LiftedCall(
         snapshot=snapshot,
-        expression=f"torch.ops.{function}({', '.join(words)})",
+        expression=f"{_callee(function)}({', '.join(words)})",
         inputs={arrays[name]: snapshot.source(given[name]) for name in inputs},
         updates=[arrays[name] for name in written if name not in outputs],
         outputs={arrays[name]: snapshot.source(given[name]) for name in outputs},
@@ -66,6 +66,12 @@ def lifted_operator(torch: Any, invocation: Invocation) -> LiftedCall:
         kept=kept if len(schema.returns) > 1 else None,
         preamble=_registration(function.namespace),
     )
+
+
+def _callee(function: Any) -> str:
+    """One overload of random_ is called `from`."""
+    packet, _, overload = f"torch.ops.{function}".rpartition(".")
+    return f'getattr({packet}, "{overload}")' if keyword.iskeyword(overload) else f"{packet}.{overload}"
 
 
 def _registration(namespace: str) -> list[str]:

@@ -8,11 +8,10 @@ from functools import cached_property
 from statistics import median
 from typing import TYPE_CHECKING
 
-from dualmode.hardware.peaks import roofline
 from dualmode.results.steps.idling import Idling
 from dualmode.results.steps.moving import fusion_waste, movement_waste
 from dualmode.results.steps.profiled import profiled_rows
-from dualmode.results.steps.ranking import RankedKernel, movements_of, ranked_kernels
+from dualmode.results.steps.ranking import ClockedDevice, RankedKernel, movements_of, ranked_kernels
 from dualmode.results.steps.rollups import Branch, Subtotal, rollups, tree
 from dualmode.results.steps.waste import Waste
 from dualmode.runs.records import Device, Measurement
@@ -42,9 +41,8 @@ class Explanation:
     @cached_property
     def rows(self) -> list[RankedKernel]:
         """A step's operators find some of their data in the L2, so DRAM's roof is the strictest that can be known."""
-        device = self.device
-        roof = (lambda work, time_us: roofline(device, work, time_us, self.clock_mhz, "cold")) if device else None
-        return ranked_kernels(self.step, self._movements, roof)
+        card = ClockedDevice(self.device, self.clock_mhz) if self.device else None
+        return ranked_kernels(self.step, self._movements, card)
 
     @cached_property
     def total_us(self) -> float:

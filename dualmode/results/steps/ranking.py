@@ -3,23 +3,28 @@
 That is the time above the operator's roof, or the whole time of a copy, since a copy computes nothing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from dualmode.attribution.work import kernel_movement
-from dualmode.hardware.peaks import ABOVE_PEAK_PCT, Roofline
+from dualmode.hardware.peaks import ABOVE_PEAK_PCT, roofline
 from dualmode.results.breakdown import KernelShare, kernel_share
-from dualmode.runs.records import TracedKernel, Work
+from dualmode.runs.records import Device, TracedKernel, Work
 from dualmode.runs.steps import Movement, Site, StepTrace
 from dualmode.text.module_names import folded
 
-Roof = Callable[[Work, float], Roofline | None]
-"""For that work in that many microseconds."""
+_IMPOSSIBLE_PCT = 150  # more than a higher clock, or the L2's share of a large tensor, explains
 
 _movement_of_name = lru_cache(maxsize=4096)(kernel_movement)
+
+
+class ClockedDevice(NamedTuple):
+    device: Device
+    clock_mhz: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +60,15 @@ def movements_of(step: StepTrace) -> list[Movement | None]:
     ]
 
 
-def ranked_kernels(step: StepTrace, movements: Sequence[Movement | None], roof: Roof | None) -> list[RankedKernel]:
+def ranked_kernels(
+    step: StepTrace, movements: Sequence[Movement | None], card: ClockedDevice | None
+) -> list[RankedKernel]:
     keys = [_key(site) for site in step.sites]
     members: dict[tuple[str, Site, Movement | None], list[int]] = {}
     for at, each in enumerate(step.operations):
         key = step.kernels[each.kernel].name, keys[step.calls[each.call].site], movements[at]
         members.setdefault(key, []).append(at)
-    leaders, peaks_pct = _roofs(step, movements, roof)
+    leaders, peaks_pct = _roofs(step, movements, card)
     total_us = sum(each.time_us for each in step.operations)
     rows = []
     for (_, site, movement), positions in members.items():
@@ -109,7 +116,7 @@ def _traced(step: StepTrace, kernel: int, times_us: Sequence[float]) -> TracedKe
 
 
 def _roofs(
-    step: StepTrace, movements: Sequence[Movement | None], roof: Roof | None
+    step: StepTrace, movements: Sequence[Movement | None], card: ClockedDevice | None
 ) -> tuple[set[int], dict[int, float]]:
     """Each operator's longest operation, and each operation's share of the peak.
 
@@ -123,8 +130,14 @@ def _roofs(
     for position, positions in of_call.items():
         call = step.calls[position]
         working = [at for at in positions if not movements[at]] or positions
-        leaders.add(max(working, key=lambda at: step.operations[at].time_us))
         time_us = sum(step.operations[at].time_us for at in working)
-        if found := roof and roof(Work(flops=call.flops, bytes=call.bytes, math=call.math), time_us):
+        work = Work(flops=call.flops, bytes=call.bytes, math=call.math)
+        found = roofline(card.device, work, time_us, card.clock_mhz, "cold") if card else None
+        if card and found and found.peak_pct > _IMPOSSIBLE_PCT:
+            cached = found.bound == "memory" and (call.bytes or 0) <= 2 * card.device.l2_bytes
+            if not cached:  # it does less than its arguments suggest
+                continue
+        leaders.add(max(working, key=lambda at: step.operations[at].time_us))
+        if found:
             peaks_pct |= dict.fromkeys(working, found.peak_pct)
     return leaders, peaks_pct

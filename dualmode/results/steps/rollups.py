@@ -10,7 +10,7 @@ from dualmode.text.module_names import folded, module_name
 _BY: Mapping[str, Callable[[Site], str | None]] = {
     "line": lambda site: site.location,
     "your line": lambda site: site.user_location,
-    "module": lambda site: module_name(folded(site.module)),
+    "module": lambda site: module_name(site.module),
     "operator": lambda site: site.op,
     "pass": lambda site: site.part,
 }
@@ -71,7 +71,7 @@ def tree(rows: Sequence[RankedKernel]) -> tuple[Branch, ...]:
 
     def path(site: Site) -> tuple[str, ...]:
         part = (site.part or UNNAMED,) * passes
-        return (*part, *folded(site.module or site.ranges), *filter(None, [site.location]))
+        return (*part, *(site.module or folded(site.ranges)), *filter(None, [site.location]))
 
     return _branches([(path(row.site), row) for row in rows])
 
