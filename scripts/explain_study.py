@@ -20,6 +20,7 @@ from typing import Any
 Figures = dict[str, Any]
 STEPS = [f"{step}, {mode}" for step in ("prefill", "decode", "train") for mode in ("eager", "compiled")]
 LIFTED_ABOVE_US = 50
+COMPARED = ("kernel_time_us", "time_us")
 PROFILED_CALLS = 3
 REST_S = 0.3
 
@@ -98,14 +99,15 @@ def call_times_us(folder: Path) -> dict[tuple[str, str], float]:
 
 
 def lifted(step: Callable[[], object], rows: Any, folder: Path) -> list[Figures]:
-    """Rows of nearly equal rank may swap between runs, so each file is matched to its own run's table."""
+    """Rows of nearly equal rank may swap between runs, so their neighbours are lifted too."""
     import dualmode as dm
 
     def long_ones(table: Any, times_us: dict[tuple[str, str], float]) -> Any:
         distinct = table.drop_duplicates(["op", "shapes"])
         return distinct[[times_us.get((row.op, row.shapes), 0) > LIFTED_ABOVE_US for row in distinct.itertuples()]]
 
-    chosen = long_ones(rows, call_times_us(folder / "first")).index + 1
+    ranks = long_ones(rows, call_times_us(folder / "first")).index + 1
+    chosen = ranks.union(ranks - 1).union(ranks + 1).intersection(rows.index + 1)
     table = dm.explain(step, top=0, lift=chosen.tolist(), folder=folder / "second").breakdown()
     times_us, found = call_times_us(folder / "second"), []
     for row in long_ones(table.iloc[chosen - 1], times_us).itertuples():
@@ -113,7 +115,8 @@ def lifted(step: Callable[[], object], rows: Any, folder: Path) -> list[Figures]
         for path in folder.glob(f"second/lifted/*-row{row.Index + 1}-*.py"):
             (workload,) = (value for name, value in runpy.run_path(str(path)).items() if name.startswith("lifted_"))
             try:
-                figures["alone_us"] = round(dm.bench(workload()).time_us, 2)
+                alone = dm.bench(workload()).to_frame().iloc[0]
+                figures |= {name: round(alone[name], 2) for name in COMPARED}
             except dm.MeasurementError as error:
                 figures["error"] = str(error)[:300]
             path.with_suffix(".npz").unlink()
@@ -152,13 +155,14 @@ def tables(figures: dict[str, Figures]) -> str:
         difference = f"{step['total_us'] / step['profiler_us'] - 1:+.1%}"
         found = f"{step['launches']} | {step['attributed_pct']:.1f}%"
         lines.append(f"| {name} | {found} | {times} | {difference} | {step['wall_s']} s |")
-    lines += ["", "| Step | Lifted | Within 5% | Median difference | Furthest |", "|---|--:|--:|--:|---|"]
+    lines += ["", "| Step | Lifted |" + "".join(f" `{name}` within 5% | Furthest |" for name in COMPARED)]
+    lines.append("|---|--:|" + "--:|--:|" * len(COMPARED))
     for name, step in figures.items():
-        timed = [(each["alone_us"] / each["step_us"] - 1, each["op"]) for each in step["lifted"] if "alone_us" in each]
-        if timed:
-            furthest, op = max(timed, key=lambda pair: abs(pair[0]))
-            near, middle = sum(abs(off) <= 0.05 for off, _ in timed), statistics.median(abs(off) for off, _ in timed)
-            lines.append(f"| {name} | {len(step['lifted'])} | {near} | {middle:.1%} | {furthest:+.1%}, `{op[:40]}` |")
+        cells = [name, str(len(step["lifted"]))]
+        for column in COMPARED:
+            offs = [each[column] / each["step_us"] - 1 for each in step["lifted"] if column in each]
+            cells += [str(sum(abs(off) <= 0.05 for off in offs)), f"{max(offs, key=abs):+.1%}" if offs else ""]
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 

@@ -41,6 +41,7 @@ class Observer:
 
     def __init__(self, listener: Listener, lines: bool = True) -> None:
         self._listener, self._lines = listener, lines
+        self._telling = False
         self._closures: set[object] = set()
         self._torch = TorchState(sys.modules["torch"]) if sys.modules.get("torch") else None
         self._roles: dict[CodeType, _Role] = {}
@@ -54,7 +55,7 @@ class Observer:
             if self._torch:
                 stack.enter_context(self._torch.undisturbed())
                 if operators:
-                    stack.enter_context(watching_operators(self._torch, self._operator, self._listener))
+                    stack.enter_context(watching_operators(self._torch, self._operator, self._tell))
             stack.callback(self._listener, None)
             stack.callback(sys.settrace, sys.gettrace())
             self._move(self._now)
@@ -88,14 +89,22 @@ class Observer:
         if self._torch:
             self._torch.note_new_nodes(self._now.spot)
         self._now = visit
-        self._listener(visit)
+        self._tell(visit)
+
+    def _tell(self, visit: Visit | None) -> None:
+        """The listener may run a library's Python, which is no part of the step."""
+        self._telling = True
+        try:
+            self._listener(visit)
+        finally:
+            self._telling = False
 
     def _enter(self, frame: FrameType, event: str, argument: object) -> _Tracer | None:
         code = frame.f_code
         if code not in self._roles:
             found = _role(frame)
             self._roles[code] = found if self._lines or found == "triton" else None
-        if (role := self._roles[code]) is None:
+        if (role := self._roles[code]) is None or self._telling:
             return None
         before, base = self._now, self._base()
         # A line inside an operator is that operator's work, unless it launches a Triton kernel.

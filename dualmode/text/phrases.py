@@ -27,3 +27,7 @@ def list_valid(text: str, valid: Iterable[object], heading: str = "Valid") -> st
 def shared_length(first: str, second: str) -> int:
     """How many characters the two have in common at their start."""
     return sum(takewhile(bool, map(eq, first, second)))
+
+
+def cut_end(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"

@@ -229,6 +229,21 @@ def replay():
 
 
 @pytest.mark.nsight
+def test_a_line_that_launches_both_a_graph_and_an_operator_is_profiled(dualmode_cli, tmp_path):
+    (tmp_path / "both.py").write_text("""
+import torch, dualmode as dm
+@dm.workload
+def both():
+    x, graph = torch.ones(1 << 24, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x.sin_()
+    return dm.Case(lambda: (x.cos_(), graph.replay()))
+""")
+    done = dualmode_cli("explain", "both.py", "--timeout", 40, "-o", "run")
+    assert pd.read_csv(tmp_path / "run/breakdown.csv")["bottleneck"].notna().tolist() == [True, True], done.stderr
+
+
+@pytest.mark.nsight
 def test_the_function_sends_its_step_to_ncu_with_the_modes_that_surround_it(explain):
     linear, x = nn.Linear(2048, 2048, bias=False).cuda(), randn(2048, 2048, dtype=torch.float32)
     with torch.no_grad(), torch.autocast("cuda", torch.bfloat16):

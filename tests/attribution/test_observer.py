@@ -109,3 +109,14 @@ def test_a_shared_module_goes_by_its_caller_and_a_second_model_by_a_name_of_its_
 def test_a_torchscript_module_has_its_operators():
     scripted = torch.jit.script(nn.Sequential(nn.Linear(4, 4)))
     assert only(sites(lambda: scripted(torch.ones(2, 4))), "addmm", "forward").module == ("RecursiveScriptModule",)
+
+
+def test_the_listeners_own_python_is_not_followed():
+    heard = []
+
+    def listen(visit):
+        heard.append(visit and visit.spot.location)  # listener
+
+    with Observer(listen).watching():
+        torch.ones(2).sin()
+    assert (None in heard, line("listener") in heard) == (True, False)

@@ -93,7 +93,7 @@ def _source(torch: Any, step: StepTrace, position: int, call: LiftedCall, name: 
     )
     return templates.get_template("workload.py.jinja").render(
         title=one_line(f"Lifted from a step: {site.op}{where}, {site.part} pass."),
-        timing=f"In the step, this call's kernels took {format_time(time_us)}.",
+        timing=f"In the step, this call's kernels took {format_time(time_us)}. Here that is kernel_time_us.",
         file=file,
         name=name,
         call=call,

@@ -11,7 +11,7 @@ from dualmode.results.steps.rollups import Subtotal
 from dualmode.results.steps.waste import Culprit
 from dualmode.text.kernel_names import shorten
 from dualmode.text.module_names import module_name
-from dualmode.text.phrases import format_count
+from dualmode.text.phrases import cut_end, format_count
 from dualmode.text.units import format_bytes, format_number, format_percent, format_time
 
 _MOVEMENTS = {"copy": "a copy", "cast": "a cast", "layout": "a change of layout", "transfer": "a transfer"}
@@ -23,7 +23,9 @@ def step_summary(explanation: Explanation) -> str:
     return f"{format_time(explanation.total_us)} in {operations}, ranked by {order}"
 
 
-def ranked_columns(explanation: Explanation, rows: Sequence[RankedKernel], limit: int) -> dict[str, Column]:
+def ranked_columns(
+    explanation: Explanation, rows: Sequence[RankedKernel], limit: int, module_limit: int | None = None
+) -> dict[str, Column]:
     """By their headers. `limit` is the width of a name."""
     sites, cut = [row.site for row in rows], partial(shorten, limit=limit)
     peaks = tuple(row.movement or format_percent(row.peak_pct) for row in rows)
@@ -41,7 +43,7 @@ def ranked_columns(explanation: Explanation, rows: Sequence[RankedKernel], limit
         names(
             "module" if any(site.module for site in sites) else "range",
             (module_name(site.module) or " > ".join(site.ranges) for site in sites),
-            partial(_end, limit=limit),
+            partial(_end, limit=module_limit or limit),
         ),
         texts("pass", (site.part if "pass" in explanation.rollups else "" for site in sites), spare=4),
         names("shapes", (site.shapes or "" for site in sites), partial(shorten, limit=limit + 14)),
@@ -69,8 +71,8 @@ def culprit_columns(culprits: Sequence[Culprit], limit: int) -> Sequence[Column]
             numbers("time", (culprit.time_us for culprit in culprits), format_time, kind="time"),
             numbers("count", counts, "{:,}×".format, spare=1),
             names("where", (culprit.location or "" for culprit in culprits), partial(shorten, limit=limit)),
-            names("what", (culprit.what for culprit in culprits), partial(_start, limit=limit)),
-            names("code", (culprit.code or "" for culprit in culprits), partial(_start, limit=limit)),
+            names("what", (culprit.what for culprit in culprits), partial(cut_end, limit=limit)),
+            names("code", (culprit.code or "" for culprit in culprits), partial(cut_end, limit=2 * limit)),
         )
     )
 
@@ -108,10 +110,6 @@ def _facts(row: RankedKernel) -> Iterator[tuple[str, str | None]]:
 
 def _operator(name: str, limit: int) -> str:
     return shorten(name.removeprefix("aten::").replace("triton::triton_", "triton_"), limit)
-
-
-def _start(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def _end(text: str, limit: int) -> str:

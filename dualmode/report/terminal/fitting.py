@@ -12,9 +12,11 @@ from rich.text import Text
 
 from dualmode.report.tables.columns import Column
 from dualmode.text.escaping import printable
+from dualmode.text.phrases import cut_end
 
 PIPE_WIDTH = 100
 _GAP = 2
+_LEAST_CUT = 12
 _CELL_STYLES = {
     "time": {"wrong": "bold red", "failed": "bold red", "skipped": "dim", "missing": "yellow"},
     "verdict": {"faster": "green", "slower": "red", "inconclusive": "dim"},
@@ -24,14 +26,21 @@ _COLUMN_STYLES = {"time": "bold", "margin": "dim", "flag": "bold yellow", "bottl
 
 @dataclass(frozen=True)
 class FittedTable:
-    """`below` has a further line for each row, which starts under the second column."""
+    """`below` has a further line for each row, which starts under the second column.
+
+    With `cuts_last`, the last column is text that is cut to the room that the others leave.
+    """
 
     columns: Sequence[Column]
     below: Sequence[str] = ()
     headers: bool = True
+    cuts_last: bool = False
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         shown = self.columns if self.headers else [replace(column, header="") for column in self.columns]
+        if self.cuts_last:
+            room = max(_LEAST_CUT, options.max_width - sum(_width(column) + _GAP for column in shown[:-1]))
+            shown = [*shown[:-1], replace(shown[-1], cells=tuple(cut_end(cell, room) for cell in shown[-1].cells))]
         columns = _fitting(shown, options.max_width)
         lines = [[(column.header, "dim") for column in columns]] * self.headers
         for cells in zip(*(column.cells for column in columns), strict=True):

@@ -16,6 +16,7 @@ from dualmode.results.steps.waste import Waste
 from dualmode.text.escaping import one_line
 
 _MOST_ROWS, _MOST_SUBTOTALS, _MOST_CULPRITS = 10, 4, 3
+_MODULE_WIDTH, _CULPRIT_WIDTH = 18, 32
 _SECOND_LINE = ("shapes", "your line", "kernel")
 _ONLY_MOVES = "It only moves data, so remove it before you tune it."
 _SPARE = {"module": 3, "range": 3}
@@ -24,7 +25,7 @@ _SPARE = {"module": 3, "range": 3}
 def ranked_blocks(title: str, explanation: Explanation) -> Iterator[RenderableType]:
     """The ranked table, with two lines for each row, and the subtotals."""
     rows = explanation.rows[:_MOST_ROWS]
-    columns = ranked_columns(explanation, rows, NAME_WIDTH)
+    columns = ranked_columns(explanation, rows, NAME_WIDTH, _MODULE_WIDTH)
     below = [columns.pop(name) for name in _SECOND_LINE if name in columns]
     columns.pop("bottleneck", None)
     lines = [" · ".join(filter(None, cells)) for cells in zip(*(column.cells for column in below), strict=True)]
@@ -41,7 +42,9 @@ def ranked_blocks(title: str, explanation: Explanation) -> Iterator[RenderableTy
 
 def waste_blocks(wastes: Sequence[Waste]) -> Iterator[RenderableType]:
     for waste in wastes:
-        table = FittedTable(culprit_columns(waste.culprits[:_MOST_CULPRITS], NAME_WIDTH + 2), headers=False)
+        table = FittedTable(
+            culprit_columns(waste.culprits[:_MOST_CULPRITS], _CULPRIT_WIDTH), headers=False, cuts_last=True
+        )
         lines = (table, Text(waste.advice, "dim"))
         title = Text.assemble((waste.code, "bold"), f": {one_line(waste.evidence)}")
         yield Stack(title, *(Padding(line, (0, 0, 0, 2), expand=False) for line in lines))
