@@ -55,3 +55,18 @@ def test_the_manuals_tables_of_waiting_times_are_the_recorded_ones(transcript, p
     tables = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\n\n")
     manual = (ROOT / "docs/speed.md").read_text()
     assert [table in manual for table in tables[:published]] == [True] * published
+
+
+def test_the_manuals_tables_of_explain_are_the_recorded_ones():
+    command = [sys.executable, ROOT / "scripts/explain_study.py", "--show", REPORTS / "explain-study.json"]
+    tables = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\n\n")
+    assert [table in (ROOT / "docs/explain.md").read_text() for table in tables] == [True, True]
+
+
+def test_the_readme_shows_the_recorded_step_whose_first_row_is_its_copy():
+    results = dm.load(REPORTS / "decoder-block")
+    shown = (ROOT / "README.md").read_text().partition("```text\none step")[2].partition("```")[0]
+    assert [line for line in shown.splitlines() if line not in repr(results)] == []
+    first = results.breakdown().iloc[0]
+    source = (ROOT / "examples/decoder_block.py").read_text().splitlines()[int(first["location"].partition(":")[2]) - 1]
+    assert (len(shown.splitlines()) > 10, first["movement"], "repeat_interleave" in source) == (True, "copy", True)

@@ -58,7 +58,7 @@ def operator_call(
 
 def _movement(use: OperatorUse) -> Movement | None:
     """The arguments tell a cast from a copy more surely than a kernel's name does."""
-    tensors = [first for each in (*use.arguments, use.results) if (first := next(tensors_in(each), None))]
+    tensors = [head for each in (*use.arguments, use.results) if (head := next(tensors_in(each), None))]
     if len(tensors) < 2 or not (tensors[0].dtype and tensors[1].dtype):
         return None
     if tensors[0].dtype != tensors[1].dtype:

@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from dualmode.cli.options import (
     DataOptions,
     NcuPath,
+    NsysArguments,
     NsysPath,
     Outputs,
     PerfettoPath,
     Placement,
     Selection,
+    TargetsUnlessProgram,
     TimingOptions,
     WatchFlag,
     grouped,
@@ -46,16 +48,14 @@ class TraceOptions:
         bool, Option("--profiler-ranges", help="Trace a program only between its cudaProfilerStart and Stop.")
     ] = False
     nsys: NsysPath = None
-    nsys_arg: Annotated[list[str] | None, Option(metavar="ARG", help="A further argument for nsys. Repeatable.")] = None
+    nsys_arg: NsysArguments = None
 
 
 @grouped
 def command(
     ctx: typer.Context,
     *,
-    targets: Annotated[
-        list[str] | None, Argument(metavar="TARGET", help="A built-in, file.py[:workload] or KernelBench files.")
-    ] = None,
+    targets: TargetsUnlessProgram = None,
     top: Annotated[int, Option(min=0, metavar="N", help="ncu profiles this many kernels; with 0 it does not run.")] = 3,
     step: StepOptions,
     perfetto: PerfettoPath = None,

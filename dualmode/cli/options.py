@@ -16,12 +16,16 @@ from dualmode.errors import UsageError
 Targets = Annotated[
     list[str], Argument(metavar="TARGET...", help="A built-in, file.py[:workload] or KernelBench files.")
 ]
+TargetsUnlessProgram = Annotated[
+    list[str] | None, Argument(metavar="TARGET", help="A built-in, file.py[:workload] or KernelBench files.")
+]
 Json = Annotated[bool, Option("--json", help="Print a JSON array of flat records instead of a table.")]
 DecimalOption = Annotated[
     Literal["point", "comma"] | None, Option(help="The decimal mark of a CSV file that does not show it.")
 ]
 NcuPath = Annotated[str | None, Option("--ncu", metavar="PATH", help="Nsight Compute's ncu, if it is not found.")]
 NsysPath = Annotated[str | None, Option("--nsys", metavar="PATH", help="Nsight Systems' nsys, if it is not found.")]
+NsysArguments = Annotated[list[str] | None, Option(metavar="ARG", help="A further argument for nsys. Repeatable.")]
 SanitizerPath = Annotated[
     str | None, Option("--compute-sanitizer", metavar="PATH", help="compute-sanitizer, if it is not found.")
 ]
@@ -122,7 +126,7 @@ class ProfilerOptions:
     metrics: Annotated[list[str] | None, Option(metavar="A,B", help="ncu metrics to collect instead.")] = None
     replay_mode: Annotated[str | None, Option(metavar="MODE", help="ncu's replay mode.  [default: kernel]")] = None
     ncu_arg: Annotated[list[str] | None, Option(metavar="ARG", help="A further argument for ncu. Repeatable.")] = None
-    nsys_arg: Annotated[list[str] | None, Option(metavar="ARG", help="A further argument for nsys. Repeatable.")] = None
+    nsys_arg: NsysArguments = None
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,18 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from dualmode.cli.options import DataOptions, Kernel, Placement, ProfilerOptions, Selection, TimingOptions, grouped
+from dualmode.cli.options import (
+    DataOptions,
+    Kernel,
+    Placement,
+    ProfilerOptions,
+    Selection,
+    TargetsUnlessProgram,
+    TimingOptions,
+    grouped,
+)
 from dualmode.cli.two_forms import given_options, program_of, refuse, run_program
 
 if TYPE_CHECKING:
@@ -39,9 +48,7 @@ class LaunchOptions:
 def command(
     ctx: typer.Context,
     *,
-    targets: Annotated[
-        list[str] | None, Argument(metavar="TARGET", help="A built-in, file.py[:workload] or KernelBench files.")
-    ] = None,
+    targets: TargetsUnlessProgram = None,
     tool: Annotated[Literal["ncu", "nsys"], Option(help="ncu for counters, nsys for a timeline.")] = "ncu",
     launches: LaunchOptions,
     counters: ProfilerOptions,

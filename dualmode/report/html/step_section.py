@@ -13,7 +13,7 @@ from dualmode.results.steps.rollups import Branch
 from dualmode.results.steps.waste import Waste
 from dualmode.text.kernel_names import short_name
 
-_MOST_ROWS, _MOST_SUBTOTALS, _MOST_CULPRITS = 200, 12, 8
+_MOST_ROWS, _MOST_SUBTOTALS, _MOST_CULPRITS = 200, 12, 6
 _SMALLEST_SHARE = 0.0005
 _DEEPEST = 14
 _IN_DETAILS_ONLY = ("your line", "kernel", "launches")
