@@ -78,6 +78,7 @@ def test_a_run_in_memory_saves_a_report(results, tmp_path):
         "kernels.csv",
         "report.csv",
         "report.html",
+        "waste.csv",
     ]
 
 

@@ -46,9 +46,9 @@ def ranked_columns(
             partial(_end, limit=module_limit or limit),
         ),
         texts("pass", (site.part if "pass" in explanation.rollups else "" for site in sites), spare=4),
+        texts("bottleneck", (kernel and kernel.counter("bottleneck") for kernel in counted), kind="bottleneck"),
         names("shapes", (site.shapes or "" for site in sites), partial(shorten, limit=limit + 14)),
         kernel_names([row.share for row in rows], limit + 20),
-        texts("bottleneck", (kernel and kernel.counter("bottleneck") for kernel in counted), kind="bottleneck"),
     )
     return {column.header: column for column in filled(columns)}
 

@@ -42,12 +42,12 @@ def _triton_kernel(function: Any, do_not_specialize: Any) -> Any:
     return triton.jit(function, do_not_specialize=do_not_specialize)
 
 
-def _surroundings() -> object:
+def _torch_modes() -> object:
     if not sys.modules.get("torch"):
         return None
-    from dualmode.workloads.loading.switches import Surroundings
+    from dualmode.workloads.loading.switches import TorchModes
 
-    return Surroundings.now()
+    return TorchModes.now()
 
 
 def pack(case: Case, folder: Path) -> Path:
@@ -55,7 +55,7 @@ def pack(case: Case, folder: Path) -> Path:
     with path.open("wb") as file:
         pickle.dump([str(Path(entry).absolute()) for entry in sys.path], file)
         try:
-            _Pickler(file).dump((case, _surroundings()))
+            _Pickler(file).dump((case, _torch_modes()))
         except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError) as error:
             raise UsageError(
                 f"The callable or its arguments cannot be sent to the profiler's process: {error}. "
@@ -69,9 +69,9 @@ def unpack(path: Path) -> Workload:
         with path.open("rb") as file:
             sys.path += [entry for entry in pickle.load(file) if entry not in sys.path]
             packed: tuple[Case, Any] = pickle.load(file)
-            case, surroundings = packed
-            if surroundings:
-                surroundings.take_on()
+            case, modes = packed
+            if modes:
+                modes.take_on()
             return case
 
     return Workload(callable_, {})

@@ -79,7 +79,7 @@ class Switches:
         return switched
 
 
-class Surroundings(NamedTuple):
+class TorchModes(NamedTuple):
     """All that a `with` block or a setting may have changed around a call. `autocast` is its type, if it is on."""
 
     switches: dict[str, object]
@@ -88,7 +88,7 @@ class Surroundings(NamedTuple):
     autocast: Any
 
     @classmethod
-    def now(cls) -> "Surroundings":
+    def now(cls) -> "TorchModes":
         autocast = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else None
         return cls(read_switches(), torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast)
 
