@@ -133,15 +133,18 @@ class RunSet:
         from dualmode.results.programs import Program
 
         counts = Counter((name, recording.tool) for _, name, recording in named)
-        return tuple(
-            Program(
-                name if counts[name, r.tool] == 1 else str(r.export.path),
-                r,
-                run.manifest if run else None,
-                run.counted if run else None,
-            )
-            for run, name, r in named
-        )
+        programs: list[Program] = []
+        traces: dict[Run, Program] = {}
+        for run, name, recording in named:
+            title = name if counts[name, recording.tool] == 1 else str(recording.export.path)
+            if run is None:
+                programs.append(Program(title, recording))
+            elif recording.traits.has_counters:
+                programs.append(Program(title, recording, run.manifest, traced=traces.get(run)))
+            else:
+                programs.append(Program(title, recording, run.manifest, run.counted))
+                traces.setdefault(run, programs[-1])
+        return tuple(programs)
 
     @cached_property
     def explained(self) -> list[Explained]:
@@ -156,7 +159,8 @@ class RunSet:
     def run_notes(self) -> tuple[Note, ...]:
         """Those about a whole run or export. Each row has its own."""
         bare = (note for recording in self.bare for note in recording.notes())
-        return tuple(dict.fromkeys((*(note for run in self.runs for note in run.notes), *bare)))
+        owned = (note for owners in (self.runs, self.programs) for owner in owners for note in owner.notes)
+        return tuple(dict.fromkeys((*owned, *bare)))
 
     @property
     def notes(self) -> tuple[Note, ...]:

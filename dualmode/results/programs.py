@@ -12,24 +12,45 @@ from dualmode.results.lanes import Lanes, timeline_lanes
 from dualmode.results.launches import Launches, Recording, gpu_name
 from dualmode.results.steps.explanation import Explanation
 from dualmode.results.timeline import Timeline, summarise
-from dualmode.runs.records import Manifest
-from dualmode.text.kernel_names import short_names
+from dualmode.runs.records import Manifest, Note
+from dualmode.text.kernel_names import short_name, short_names
+from dualmode.text.phrases import format_first
 
-_LONGEST_NAME = 160
+_LONGEST_NAME, _NAMES_SHOWN = 160, 3
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """`manifest` is its run's, if it has one. `counted` are the launches that ncu profiled in that run."""
+    """`manifest` is its run's, if it has one. `counted` are the launches that ncu profiled in that run, and `traced`
+    is the trace from which they were chosen.
+    """
 
     name: str
     recording: Recording
     manifest: Manifest | None = None
     counted: Launches | None = None
+    traced: "Program | None" = None
+
+    @cached_property
+    def launches(self) -> Launches:
+        """Under `explain`, ncu's filter lets other kernels through with the chosen ones."""
+        explanation = self.traced.explanation if self.traced and self._top else None
+        chosen = explanation.counted_among(self._top) if explanation else None
+        return Launches(self.recording, chosen) if chosen else self.recording.launches
 
     @property
-    def launches(self) -> Launches:
-        return self.recording.launches
+    def notes(self) -> list[Note]:
+        explanation = self.explanation if self.counted and self._top else None
+        missed = [row for row in explanation.top(self._top) if row not in explanation.profiled] if explanation else []
+        names = format_first((short_name(row.share.name) for row in missed), _NAMES_SHOWN)
+        evidence = f"ncu did not meet {names} where nsys had. The program may launch other kernels in each run."
+        return [Note("not-profiled", evidence, "`dualmode profile -k NAME` profiles any launch of it.", "info")] * bool(
+            missed
+        )
+
+    @property
+    def _top(self) -> int:
+        return (self.manifest.profile.top if self.manifest else None) or 0
 
     @cached_property
     def timeline(self) -> Timeline | None:

@@ -252,12 +252,12 @@ def test_the_function_sends_its_step_to_ncu_with_the_modes_that_surround_it(expl
 
 
 @pytest.mark.nsight
-@pytest.mark.parametrize("options", [(), ("--profiler-ranges",)], ids=["whole", "ranges"])
-def test_a_program_is_traced_and_then_its_top_kernels_are_profiled(dualmode_cli, tmp_path, options):
+@pytest.mark.parametrize(("count", "options"), [(3, ()), (8, ("--top", 8)), (3, ("--profiler-ranges",))])
+def test_a_program_is_traced_and_then_its_top_kernels_are_profiled(dualmode_cli, tmp_path, count, options):
     program = (sys.executable, ROOT / "tests/data/steps/record.py", "nvtx")
     done = dualmode_cli("explain", "-o", "run", *options, "--", *program)
     rows, kernels = (pd.read_csv(tmp_path / "run" / f"{name}.csv") for name in ("breakdown", "kernels"))
     assert done.returncode == 0, done.stderr
-    assert kernels.query("tool == 'ncu'")["kernel"].nunique() == 3
-    top = rows[rows["grid"].notna()].drop_duplicates("kernel").head(3)
+    assert kernels.query("tool == 'ncu'")["kernel"].nunique() == count
+    top = rows[rows["grid"].notna()].drop_duplicates("kernel").head(count)
     assert top["bottleneck"].notna().all(), done.stdout
