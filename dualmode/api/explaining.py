@@ -1,7 +1,6 @@
 """`dm.explain`, which follows a step in the caller's process and gives ncu a copy of it."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -9,7 +8,6 @@ from typing import Any, Unpack
 from dualmode.api.arguments import CaseOptions, Runnable, case_of, spec_of
 from dualmode.api.timing import measure_or_raise
 from dualmode.errors import DualmodeError, UsageError
-from dualmode.gpu.layout import device_index
 from dualmode.report.results import Results
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.lock import locked_run_folder
@@ -17,7 +15,6 @@ from dualmode.runs.manifest import new_manifest
 from dualmode.runs.methods import TOOL_FOR
 from dualmode.runs.records import CaseSpec, Note, ProfileRecord, WorkloadInfo
 from dualmode.runs.settings import BenchSettings, CacheChoice, ProfileSettings, TimerChoice
-from dualmode.workloads.buffers.operands import leaves
 from dualmode.workloads.case import Case
 
 
@@ -62,27 +59,17 @@ def explain(
 def _profile_top(
     case: Case, spec: CaseSpec, bench: BenchSettings, profile: ProfileSettings, stored: RunFolder, timeout: float | None
 ) -> None:
+    from dualmode.api.sending import execute_copy
     from dualmode.exports.tools import find_tool
-    from dualmode.sweep.execute import execute
     from dualmode.sweep.request import Request
-    from dualmode.workloads.loading.parcel import pack
 
-    tool, device = TOOL_FOR["counters"], device_index(leaves((case.inputs, case.outputs)))
+    tool = TOOL_FOR["counters"]
     try:
         find_tool(tool, profile)  # before the weights are pickled
-        with tempfile.TemporaryDirectory(prefix="dualmode-") as scratch:
-            request = Request(
-                workloads=(WorkloadInfo(name=spec.workload, target=str(pack(case, Path(scratch)))),),
-                cases=(spec,),
-                bench=bench,
-                profile=profile,
-                stages=("counters",),
-                folder=stored.path,
-                resume=True,
-                devices=None if device is None else str(device),
-                timeout_s=timeout,
-            )
-            execute(request)
+        request = Request(
+            bench=bench, profile=profile, stages=("counters",), folder=stored.path, resume=True, timeout_s=timeout
+        )
+        execute_copy(case, spec, request)
     except DualmodeError as error:
         note = Note("not-profiled", f"{tool} did not run, so no kernel has a bottleneck. {error}", level="info")
         record = ProfileRecord(tool=tool, purpose="counters", status="unavailable", notes=(note,))

@@ -1,19 +1,15 @@
 """`dm.profile` and `dm.load`, whose results are in a run folder."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import Any, Unpack
 
 from dualmode.api.arguments import CaseOptions, Runnable, case_of, spec_of, text_of
 from dualmode.errors import MachineError, MeasurementError, UsageError
-from dualmode.gpu.layout import device_index
 from dualmode.report.results import Results
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.methods import TOOLS
-from dualmode.runs.records import WorkloadInfo
-from dualmode.runs.settings import BenchSettings, CacheChoice, ProfileSettings, Tool
-from dualmode.workloads.buffers.operands import leaves
+from dualmode.runs.settings import BenchSettings, CacheChoice, Tool
 
 
 def profile(
@@ -30,28 +26,21 @@ def profile(
 
     The callable and its arrays are pickled to a worker that the profiler starts, so your script does not run again.
     """
+    from dualmode.api.sending import execute_copy
     from dualmode.results.model import exit_status
-    from dualmode.sweep.execute import execute
     from dualmode.sweep.request import Request
-    from dualmode.workloads.loading.parcel import pack
 
     if tool not in TOOLS:
         raise UsageError(f"tool cannot be {tool!r}. Valid: {', '.join(TOOLS)}.")
     case, spec = case_of(profile, run, args, options), spec_of(run)
-    device = device_index(leaves((case.inputs, case.outputs)))
-    with tempfile.TemporaryDirectory(prefix="dualmode-") as scratch:
-        request = Request(
-            workloads=(WorkloadInfo(name=spec.workload, target=str(pack(case, Path(scratch)))),),
-            cases=(spec,),
-            bench=BenchSettings(cache=cache),
-            profile=ProfileSettings(),
-            stages=(TOOLS[tool].purpose,),
-            folder=None if folder is None else Path(folder),
-            name=spec.workload,
-            devices=None if device is None else str(device),
-            timeout_s=timeout,
-        )
-        stored = execute(request)
+    request = Request(
+        bench=BenchSettings(cache=cache),
+        stages=(TOOLS[tool].purpose,),
+        folder=None if folder is None else Path(folder),
+        name=spec.workload,
+        timeout_s=timeout,
+    )
+    stored = execute_copy(case, spec, request)
     if status := exit_status(stored):
         records = [each.record for each in stored.profiles]
         notes = [n for record in records for n in (*(n for case in record.cases for n in case.notes), *record.notes)]

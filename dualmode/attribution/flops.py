@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from dualmode.attribution.tensors import OperatorUse, TensorSpec
-from dualmode.runs.steps import Math
+from dualmode.runs.steps import MATH_OF_DTYPE, Math
 
 # The position of the left factor; the right one follows it.
 _PRODUCTS = {
@@ -29,8 +29,7 @@ _ATTENTION = {
 # PyTorch counts a weight's gradient as if there were no groups, and takes these attentions' sequence for their heads.
 _MISCOUNTED = re.compile(r"convolution_backward|_(flash|efficient)_attention_(forward|backward)")
 _BACKWARD_ATTENTION = 2.5  # five products for the forward pass's two, since it computes the scores again
-_MATH: dict[str, Math] = {"fp64": "fp64", "fp32": "fp32", "fp16": "fp16", "bf16": "bf16", "int8": "int8"}
-_MATH |= {"fp8": "fp8", "fp8_e5m2": "fp8"}
+_MATH: dict[str, Math] = {**MATH_OF_DTYPE, "fp8_e5m2": "fp8"}
 _ON_TENSOR_CORES: dict[Math, Math] = {"fp32": "tf32", "fp64": "fp64-tensor"}
 _TENSOR_KERNEL = re.compile(r"tf32|tensorop|tensor\d+x|[sd]1688|[sd]884|nvjet|wmma|wgmma|fmha_cutlass")
 

@@ -5,11 +5,11 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from dualmode.attribution.spots import Invocation, Operator
-from dualmode.attribution.tensors import OperatorUse, TensorSpec, tensors_in
+from dualmode.attribution.tensors import OperatorUse, TensorSpec, instances_in, tensors_in
 from dualmode.attribution.torch_state import TorchState
 from dualmode.dtypes import DType, find_dtype
 
@@ -85,6 +85,7 @@ class _Watcher:
     def __init__(self, state: TorchState, running: Running, pause: Callable[[None], None]) -> None:
         self._state, self._torch, self._running, self._pause = state, state.torch, running, pause
         self._writers: dict[int, Operator] = {}
+        self._tensors: Callable[[object], Iterator[Any]] = partial(instances_in, state.torch.Tensor)
 
     def run(self, invocation: Invocation) -> Any:
         self._pause(None)
@@ -107,13 +108,6 @@ class _Watcher:
             for tensor in given:
                 self._state.note_reader(tensor, operator.spot)
         return result
-
-    def _tensors(self, value: object) -> Iterator[Any]:
-        if isinstance(value, self._torch.Tensor):
-            yield value
-        elif isinstance(value, list | tuple):
-            for part in value:
-                yield from self._tensors(part)
 
 
 def triton_use(invocation: Invocation) -> OperatorUse:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dualmode.dtypes import DType
+from dualmode.text.phrases import format_first
 
+T = TypeVar("T")
 _MOST_SHOWN = 6
 
 
@@ -66,15 +68,20 @@ class OperatorUse(NamedTuple):
         """Such as `bf16[8,4096], bf16[4096,14336]`. A list of many tensors is given by its total size."""
         parts = [text for at, each in enumerate(self.arguments) if at not in self.filled and (text := _text(each))]
         parts = parts or [str(result) for result in self.results or ()]
-        return ", ".join(parts[:_MOST_SHOWN]) + ", …" * (len(parts) > _MOST_SHOWN) or None
+        return format_first(parts, _MOST_SHOWN) or None
 
 
-def tensors_in(value: object) -> Iterator[TensorSpec]:
-    if isinstance(value, TensorSpec):
+def instances_in(kind: type[T], value: object) -> Iterator[T]:
+    """An operator's argument may be a list of them."""
+    if isinstance(value, kind):
         yield value
     elif isinstance(value, list | tuple):
         for part in value:
-            yield from tensors_in(part)
+            yield from instances_in(kind, part)
+
+
+def tensors_in(value: object) -> Iterator[TensorSpec]:
+    return instances_in(TensorSpec, value)
 
 
 def _text(argument: object) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from dualmode.attribution.flops import arithmetic, count_flops
 from dualmode.attribution.tensors import OperatorUse, TensorSpec, tensors_in
@@ -30,6 +31,7 @@ def is_fusable(kernel: str) -> bool:
     return bool(_ELEMENTWISE.search(kernel) or _REDUCING.search(kernel))
 
 
+@lru_cache(maxsize=4096)
 def kernel_movement(kernel: str) -> Movement | None:
     return next((movement for movement, pattern in _MOVING if pattern.search(kernel)), None)
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dualmode.errors import MachineError
+from dualmode.profiling.outcome import tool_missing
 from dualmode.profiling.program import ProfiledProgram, ProgramRequest, profile_program
 from dualmode.profiling.top_kernels import once_for_each_grid, these_launches, top_operations
 from dualmode.results.model import RunSet
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.methods import TOOL_FOR
-from dualmode.runs.records import Note, ProfileRecord
 from dualmode.runs.settings import Tool
 
 
@@ -27,12 +27,10 @@ def explain_program(
         settings = these_launches(program.settings, explanation, top)
     else:  # nsys has not counted the launches before its range
         step = explanation.step
-        settings = once_for_each_grid(program.settings, (step.kernels[step.operations[at].kernel].name for at in top))
+        settings = once_for_each_grid(program.settings, (step.kernel_at(at).name for at in top))
     on_start(tool := TOOL_FOR["counters"])
     try:
         profile_program(replace(program, tool=tool, settings=settings), folder)
     except MachineError as error:
-        missing = Note("tool-missing", str(error), level="error")
-        record = ProfileRecord(tool=tool, purpose="counters", status="unavailable", notes=(missing,))
-        folder.write_profile(folder.new_profile_folder(tool, "counters"), record)
+        folder.write_profile(folder.new_profile_folder(tool, "counters"), tool_missing("counters", error))
     return ProfiledProgram(folder.read(), None)

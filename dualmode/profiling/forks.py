@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dualmode.runs.records import Note
+from dualmode.text.phrases import format_first
 
 SPAWN_ADVICE = (
     'start the workers with the spawn method, as in multiprocessing.get_context("spawn") or '
@@ -125,7 +126,7 @@ def untraced(forks: Collection[int], timelines: Iterable[Path]) -> list[int]:
 
 
 def forked_worker_note(pids: list[int]) -> Note:
-    named = ", ".join(map(str, pids[:_MOST_NAMED])) + ", …" * (len(pids) > _MOST_NAMED)
+    named = format_first(pids, _MOST_NAMED)
     who = "A forked process" if len(pids) == 1 else f"{len(pids)} forked processes"
     evidence = (
         f"{who} (pid {named}) used CUDA, but nsys does not trace a process that is forked without exec, "

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dualmode import processes
-from dualmode.errors import MeasurementError
+from dualmode.errors import MachineError, MeasurementError
 from dualmode.exports import failures
 from dualmode.exports.failures import Failure
 from dualmode.profiling.arguments import ProfilerJob
 from dualmode.profiling.forks import SPAWN_ADVICE
-from dualmode.runs.methods import TOOLS
+from dualmode.runs.methods import TOOL_FOR, TOOLS
+from dualmode.runs.records import Note, ProfileRecord, Purpose
 from dualmode.runs.settings import Tool
 
 _STDERR_LINES = 15
@@ -153,3 +154,8 @@ def _importer_failure(nsys: Path) -> Failure:
         return failure
     cure = "Install it (libdw.so.1 is in Debian's libdw1 and Red Hat's elfutils-libs), or add it to LD_LIBRARY_PATH."
     return replace(failure, cause=f"{failure.cause} It lacks {', '.join(sorted(missing))}.", cure=cure)
+
+
+def tool_missing(purpose: Purpose, error: MachineError) -> ProfileRecord:
+    missing = Note("tool-missing", str(error), level="error")
+    return ProfileRecord(tool=TOOL_FOR[purpose], purpose=purpose, status="unavailable", notes=(missing,))

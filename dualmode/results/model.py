@@ -83,8 +83,7 @@ class Run:
     @property
     def program_name(self) -> str:
         """Such as `python train.py`: the first words of its command that are neither options nor variables."""
-        command = self.manifest.command
-        words = command[command.index("--") + 1 :] if "--" in command else ()
+        words = self.manifest.program
         return " ".join([word for word in words if "=" not in word and not word.startswith("-")][:2])
 
 

@@ -42,11 +42,11 @@ class Program:
     def notes(self) -> list[Note]:
         explanation = self.explanation if self.counted and self._top else None
         missed = [row for row in explanation.top(self._top) if row not in explanation.profiled] if explanation else []
+        if not missed:
+            return []
         names = format_first((short_name(row.share.name) for row in missed), _NAMES_SHOWN)
         evidence = f"ncu did not meet {names} where nsys had. The program may launch other kernels in each run."
-        return [Note("not-profiled", evidence, "`dualmode profile -k NAME` profiles any launch of it.", "info")] * bool(
-            missed
-        )
+        return [Note("not-profiled", evidence, "`dualmode profile -k NAME` profiles any launch of it.", "info")]
 
     @property
     def _top(self) -> int:
@@ -72,15 +72,14 @@ class Program:
         device = nominal_device(names.pop()) if len(names) == 1 else None
         return Explanation(self.recorded.step, device, device.max_sm_clock_mhz if device else None, None, self.counted)
 
-    @property
+    @cached_property
     def next_command(self) -> str | None:
         """The one that profiles a trace's top kernel, unless ncu has done so."""
-        names = [kernel.name for kernel in self.launches.split("kernel").values()]
-        if not (names and self.recording.traits.has_timeline) or self.counted:
+        if not (self.recording.traits.has_timeline and self.launches) or self.counted:
             return None
+        names = [kernel.name for kernel in self.launches.split("kernel").values()]
         top = self.launches.kernels[0].name
-        command = self.manifest.command if self.manifest else ()
-        program = shlex.join(command[command.index("--") + 1 :]) if "--" in command else "YOUR_PROGRAM ARGS"
+        program = shlex.join(self.manifest.program if self.manifest else ()) or "YOUR_PROGRAM ARGS"
         start = ["--from-start"] * (self.manifest is None or self.manifest.profile.from_start)
         name = top.base if sum(name.base == top.base for name in names) == 1 else None
         name = name or short_names(names, _LONGEST_NAME)[names.index(top)]

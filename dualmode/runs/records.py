@@ -267,3 +267,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     cases: tuple[CaseSpec, ...] = ()
     bench: BenchSettings = BenchSettings()
     profile: ProfileSettings = ProfileSettings()
+
+    @property
+    def program(self) -> tuple[str, ...]:
+        """The words after `--` in its command."""
+        return self.command[self.command.index("--") + 1 :] if "--" in self.command else ()

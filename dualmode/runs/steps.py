@@ -11,6 +11,14 @@ from msgspec import Struct
 
 Math = Literal["fp64", "fp64-tensor", "fp32", "tf32", "fp16", "fp16-acc16", "bf16", "fp8", "int8"]
 """The arithmetic that sets a case's peak. fp64 and fp32 use the plain pipes; the others use tensor cores."""
+MATH_OF_DTYPE: dict[str, Math] = {
+    "fp64": "fp64",
+    "fp32": "fp32",
+    "fp16": "fp16",
+    "bf16": "bf16",
+    "fp8": "fp8",
+    "int8": "int8",
+}
 Part = Literal["forward", "backward", "optimizer"]
 Movement = Literal["copy", "cast", "layout", "transfer"]
 """What an operation does in place of computing. A transfer is between the host and the GPU."""
@@ -53,11 +61,6 @@ class Site(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def operator(self) -> str | None:
         """`op`, unless that only says that a graph replayed the kernel."""
         return None if self.op == GRAPH else self.op
-
-    @property
-    def line_text(self) -> str | None:
-        """`code`, unless that is an operator."""
-        return None if re.fullmatch(r"\w+::\w+", self.code or "") else self.code
 
 
 class OperatorCall(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -126,6 +129,12 @@ class StepTrace(Struct, frozen=True, kw_only=True):
     operations: tuple[GpuOperation, ...]
     waits: tuple[HostWait, ...] = ()
     began_us: float | None = None
+
+    def site_of(self, operation: GpuOperation) -> Site:
+        return self.sites[self.calls[operation.call].site]
+
+    def kernel_at(self, operation: int) -> KernelConfig:
+        return self.kernels[self.operations[operation].kernel]
 
     def visit_key(self, operation: int) -> VisitKey:
         call = self.calls[self.operations[operation].call]

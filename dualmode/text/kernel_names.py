@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 
-from dualmode.text.phrases import shared_length
+from dualmode.text.phrases import cut_end, shared_length
 
 # The condition of an enable_if may hold a bare < or >, which would spoil the count of brackets.
 _NOISE = re.compile(r"^[\w: ]*enable_if<.*?>::type |(?:\(anonymous namespace\)|<unnamed>|\b_INTERNAL_\w+)::")
@@ -99,8 +99,7 @@ def _around(text: str, place: int, limit: int) -> str:
     """The start of `text`, and then its words from the one that holds `place`."""
     start = max(place - limit // 4, *(text.rfind(mark, 0, place) + 1 for mark in "_< "))
     head = max(limit // 2, limit - len(text) + start) - 1
-    cut = text if start <= head else f"{text[:head]}…{text[start:]}"
-    return cut if len(cut) <= limit else cut[: limit - 1] + "…"
+    return cut_end(text if start <= head else f"{text[:head]}…{text[start:]}", limit)
 
 
 def shorten(text: str, limit: int) -> str:

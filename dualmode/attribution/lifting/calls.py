@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
-from dualmode.attribution.lifting.snapshot import Snapshot, UnliftableError, tensors_of
+from dualmode.attribution.lifting.snapshot import Snapshot, UnliftableError
 from dualmode.attribution.spots import Invocation
+from dualmode.attribution.tensors import instances_in
 
 # Attention also returns what its backward pass needs, some of which it leaves unset.
 _BY_PRODUCTS = re.compile(r"philox|rng_|unused|debug_|cum_seq|max_[qk]|max_seqlen|log_?sum_?exp")
@@ -154,7 +155,7 @@ def _triton_value(snapshot: Snapshot, value: Any) -> str:
 
 
 def _on_gpu(torch: Any, value: object) -> bool:
-    return any(tensor.is_cuda for tensor in tensors_of(torch, value))
+    return any(tensor.is_cuda for tensor in instances_in(torch.Tensor, value))
 
 
 def _variable(name: str) -> str:

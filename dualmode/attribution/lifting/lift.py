@@ -58,7 +58,7 @@ def lift(call: Enqueue, step: StepTrace, wanted: Sequence[Wanted], folder: Path)
 
 def _write(step: StepTrace, wanted: Wanted, invocation: Invocation, folder: Path) -> Path:
     torch, operation = sys.modules.get("torch"), step.operations[wanted.operation]
-    site = step.sites[step.calls[operation.call].site]
+    site = step.site_of(operation)
     if torch is None or site.op is None:
         raise UnliftableError("lifting needs PyTorch")
     with torch._C._DisableTorchDispatch(), torch.no_grad():

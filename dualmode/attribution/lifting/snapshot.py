@@ -1,24 +1,17 @@
 """An operator's arguments as Python source, and their tensors as plain bytes that keep strides and overlaps."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from dualmode.attribution.tensors import instances_in
 from dualmode.gpu.protocol import ALIGNMENT
 
 
 class UnliftableError(Exception):
     """The message says why."""
-
-
-def tensors_of(torch: Any, value: object) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for part in value:
-            yield from tensors_of(torch, part)
 
 
 class Snapshot:
@@ -27,7 +20,7 @@ class Snapshot:
     def __init__(self, torch: Any, values: Iterable[object]) -> None:
         self._torch = torch
         spans: dict[int, tuple[Any, int, int]] = {}
-        for tensor in (tensor for tensor in tensors_of(torch, list(values)) if self._is_stored(tensor)):
+        for tensor in filter(self._is_stored, instances_in(torch.Tensor, list(values))):
             start, end = _reach(tensor)
             _, low, high = spans.get(key := tensor.untyped_storage().data_ptr(), (None, start, end))
             spans[key] = tensor, min(low, start // ALIGNMENT * ALIGNMENT), max(high, end)

@@ -27,14 +27,18 @@ def flat_records(results: RunSet) -> list[dict[str, Any]]:
                 records += [
                     vars(t) | {"tool": program.recording.tool, "kind": kind, "source": program.name} for t in found
                 ]
-    return [{str(name): _plain(value) for name, value in record.items()} for record in records]
+    return list(map(_plain_record, records))
 
 
 def explained_records(results: RunSet) -> list[dict[str, Any]]:
     """The rows of breakdown.csv, waste.csv and report.csv, told apart by `record`."""
     frames = {"kernel": breakdown_frame(results), "waste": waste_frame(results), "case": case_frame(results)}
     records = ({**record, "record": kind} for kind, frame in frames.items() for record in frame.to_dict("records"))
-    return [{str(name): _plain(value) for name, value in record.items()} for record in records]
+    return list(map(_plain_record, records))
+
+
+def _plain_record(record: dict[Any, Any]) -> dict[str, Any]:
+    return {str(name): _plain(value) for name, value in record.items()}
 
 
 def _plain(value: object) -> object:

@@ -66,15 +66,19 @@ def _timed(group: RowGroup) -> Iterator[RenderableType]:
         yield from waste_blocks(explanation.wastes)
         yield from bottleneck_blocks(explanation)
     yield from more(max(0, len(explained) - _MOST_STEPS), "in the page and in breakdown.csv")
-    yield from () if explained else _breakdowns(group)
+    if not explained:
+        yield from _breakdowns(group)
+        yield from _findings(group)
+    if lines := list(_studies(group)):
+        yield Stack(*(Text(one_line(line)) for line in lines))
+
+
+def _findings(group: RowGroup) -> Iterator[RenderableType]:
     # Burst and sustained rows share one profile.
-    profiled = () if explained else group.rows
-    captures = {capture: row for row in profiled if (capture := row.captures.get("counters")) and capture.launches}
+    captures = {capture: row for row in group.rows if (capture := row.captures.get("counters")) and capture.launches}
     if 0 < len(captures) <= _MOST_FINDINGS:
         longest = [row.kernels[0] for row in captures.values()]
         yield findings_table([group.case_name(row) for row in captures.values()], longest, advice=len(captures) == 1)
-    if lines := list(_studies(group)):
-        yield Stack(*(Text(one_line(line)) for line in lines))
 
 
 def _breakdowns(group: RowGroup) -> Iterator[RenderableType]:

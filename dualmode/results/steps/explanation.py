@@ -98,7 +98,7 @@ class Explanation:
         """The first row of each of the first distinct kernels. ncu sees no copies or memsets."""
         firsts: dict[str, RankedKernel] = {}
         for row in self.rows:
-            if not self.step.kernels[self.step.operations[row.operations[0]].kernel].on_memory:
+            if not self.step.kernel_at(row.operations[0]).on_memory:
                 firsts.setdefault(row.share.name, row)
         return list(firsts.values())[:count]
 

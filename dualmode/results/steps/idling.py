@@ -118,5 +118,5 @@ class Idling:
         if operation.held_by is not None:
             site = step.sites[operation.held_by]
             return site.operator or ("Python" if site.location else "the host"), site
-        site = step.sites[step.calls[operation.call].site]
+        site = step.site_of(operation)
         return f"before {site.operator or short_name(step.kernels[operation.kernel].name)}", site

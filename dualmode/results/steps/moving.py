@@ -41,7 +41,7 @@ def movement_waste(step: StepTrace, movements: Sequence[Movement | None], total_
                 f"Removing {format_count(len(moving), one, many)} would save up to {format_time(time_us)}, "
                 f"{format_percent(100 * time_us / total_us)} of the GPU's time."
             )
-            found = culprits((_name(step, each), _site(step, each), each.time_us) for each in moving)
+            found = culprits((_name(step, each), step.site_of(each), each.time_us) for each in moving)
             yield Waste(code, time_us, evidence, advice, found)
 
 
@@ -108,12 +108,8 @@ def _saving_us(step: StepTrace, chain: Sequence[GpuOperation], readers: Mapping[
 def _described(step: StepTrace, chain: Sequence[GpuOperation]) -> tuple[str, Site]:
     """At the line of its longest member."""
     names = format_first((_name(step, each).removeprefix("aten::") for each in chain), _NAMES_SHOWN)
-    return names, _site(step, max(chain, key=lambda each: each.time_us))
-
-
-def _site(step: StepTrace, operation: GpuOperation) -> Site:
-    return step.sites[step.calls[operation.call].site]
+    return names, step.site_of(max(chain, key=lambda each: each.time_us))
 
 
 def _name(step: StepTrace, operation: GpuOperation) -> str:
-    return _site(step, operation).operator or short_name(step.kernels[operation.kernel].name)
+    return step.site_of(operation).operator or short_name(step.kernels[operation.kernel].name)

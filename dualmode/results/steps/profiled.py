@@ -27,8 +27,7 @@ def profiled_rows(step: StepTrace, rows: Sequence[RankedKernel], counted: Launch
 
 
 def _launched(step: StepTrace, row: RankedKernel) -> set[tuple[object, object]]:
-    kernels = {step.operations[at].kernel for at in row.operations}
-    return {(step.kernels[at].grid, step.kernels[at].block) for at in kernels}
+    return {(kernel.grid, kernel.block) for kernel in map(step.kernel_at, row.operations)}
 
 
 def _kind(row: RankedKernel) -> object:

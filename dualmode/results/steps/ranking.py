@@ -5,7 +5,6 @@ That is the time above the operator's roof, or the whole time of a copy, since a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,8 +17,6 @@ from dualmode.runs.steps import Movement, Site, StepTrace
 from dualmode.text.module_names import folded
 
 _IMPOSSIBLE_PCT = 150  # more than a higher clock, or the L2's share of a large tensor, explains
-
-_movement_of_name = lru_cache(maxsize=4096)(kernel_movement)
 
 
 class ClockedDevice(NamedTuple):
@@ -52,7 +49,7 @@ class RankedKernel:
 
 def movements_of(step: StepTrace) -> list[Movement | None]:
     """For each operation. A copying operator knows what it does, and a copy inside any other goes by its name."""
-    named = [_movement_of_name(kernel.name) for kernel in step.kernels]
+    named = [kernel_movement(kernel.name) for kernel in step.kernels]
     memsets = [kernel.on_memory and not named[at] for at, kernel in enumerate(step.kernels)]
     return [
         None if memsets[each.kernel] else step.calls[each.call].movement or named[each.kernel]
@@ -80,7 +77,7 @@ def ranked_kernels(
         led = [step.calls[step.operations[at].call] for at in positions if at in leaders]
         roofed = all(at in peaks_pct for at in positions) and share.time_us > 0
         pct = sum(peaks_pct[at] * step.operations[at].time_us for at in positions) / share.time_us if roofed else None
-        sites = {step.sites[step.calls[each.call].site] for each in operations}
+        sites = set(map(step.site_of, operations))
         rows.append(
             RankedKernel(
                 share=share,

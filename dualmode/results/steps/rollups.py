@@ -19,14 +19,12 @@ UNNAMED = "(none)"
 
 @dataclass(frozen=True)
 class Subtotal:
-    """`saving_us` leaves out the kernels that have no roof. `code` is a line's text."""
+    """`saving_us` leaves out the kernels that have no roof."""
 
     name: str
-    launches: float
     time_us: float
     share_pct: float
     saving_us: float | None
-    code: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,9 @@ def _subtotals(rows: Sequence[RankedKernel], key: Callable[[Site], str | None]) 
     subtotals = (
         Subtotal(
             name=name,
-            launches=sum(row.share.launches for row in own),
             time_us=sum(row.share.time_us for row in own),
             share_pct=sum(row.share.share_pct for row in own),
             saving_us=sum(row.saving_us or 0 for row in own) if any(r.saving_us is not None for r in own) else None,
-            code=next((row.site.line_text for row in own if row.site.location == name), None),
         )
         for name, own in members.items()
     )

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from dualmode.errors import MachineError, UsageError
 from dualmode.processes import Waiting
+from dualmode.profiling.outcome import tool_missing
 from dualmode.profiling.session import ProfilerSession
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.methods import TOOL_FOR, TOOLS
@@ -97,8 +98,7 @@ class ProfileStage:
             try:
                 worker = stack.enter_context(standbys.take(place, start))
             except MachineError as error:
-                missing = Note("tool-missing", str(error), level="error")
-                record = ProfileRecord(tool=self._tool, purpose=self._purpose, status="unavailable", notes=(missing,))
+                record = tool_missing(self._purpose, error)
                 return self._give_up(self._folder.new_profile_folder(self._tool, self._purpose), record)
             tasks = self._pending.tasks
             batch = [tasks[case] for case in self._again or list(tasks)[:SESSION_CASES]]

@@ -26,7 +26,7 @@ def only_top_calls(supervisor: Supervisor, shares: Mapping[int, Sequence[Task]],
             if explanation and row.variant in (task.variants or ()) and (top := top_operations(explanation, count)):
                 step = explanation.step
                 calls[row.variant] = tuple(dict.fromkeys(map(step.visit_key, top)))
-                names += [step.kernels[step.operations[at].kernel].name for at in top]
+                names += [step.kernel_at(at).name for at in top]
                 chosen = {step.operations[at].call for at in top}
                 launches = sum(
                     each.call in chosen and not step.kernels[each.kernel].on_memory for each in step.operations

@@ -9,13 +9,11 @@ from dualmode.gpu.layout import Layout, distinct_bytes
 from dualmode.gpu.protocol import Array, Arrays, Gpu
 from dualmode.runs.records import Work
 from dualmode.runs.settings import BenchSettings
-from dualmode.runs.steps import Math
+from dualmode.runs.steps import MATH_OF_DTYPE
 from dualmode.workloads.buffers.reach import Reach
 from dualmode.workloads.case import Case, Function
 from dualmode.workloads.fill import Filling, filling
 from dualmode.workloads.variant_choice import with_variants
-
-_MATH: dict[str, Math] = {"fp64": "fp64", "fp32": "fp32", "fp16": "fp16", "bf16": "bf16", "fp8": "fp8", "int8": "int8"}
 
 
 def leaves(tree: object) -> Iterator[Any]:
@@ -137,7 +135,7 @@ def work_of(case: Case, operands: Operands) -> Work:
     return Work(
         flops=None if case.flops is None else float(case.flops),
         bytes=None if case.bytes is None else float(case.bytes),
-        math=case.math or _MATH.get(first_type),
+        math=case.math or MATH_OF_DTYPE.get(first_type),
         input_bytes=operands.bytes_of(operands.inputs),
         output_bytes=operands.bytes_of(operands.outputs),
     )
