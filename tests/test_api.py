@@ -1,6 +1,8 @@
+import fcntl
 import functools
 import itertools
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -171,6 +173,22 @@ def test_do_bench_warns_of_a_doubt_at_the_callers_line(fn):
     with pytest.warns(UserWarning, match="launch-gaps") as caught:
         dm.do_bench(lambda: (refuse("graph", "gated"), fn()))
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("measure", [dm.bench, dm.do_bench, functools.partial(dm.explain, top=0)])
+def test_a_wait_for_the_gpu_is_announced_at_the_callers_line(measure, fn, tmp_path, monkeypatch):
+    def let_go(message, category, filename, *_):
+        shown.append(("gpu-busy" in str(message), filename))
+        holder.close()
+
+    shown = []
+    monkeypatch.chdir(tmp_path)
+    dm.bench(fn)
+    with next(tmp_path.glob("*.lock")).open() as holder, warnings.catch_warnings(action="always"):
+        fcntl.flock(holder, fcntl.LOCK_EX)
+        warnings.showwarning = let_go
+        measure(fn)
+    assert shown[0] == (True, __file__)
 
 
 @pytest.mark.filterwarnings("error")

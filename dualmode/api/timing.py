@@ -157,7 +157,7 @@ def _measure(
     """`errors` gets those that the variants raised."""
     with open_gpu().activate():  # which gives the caller's device back
         gpu = open_gpu(device_index(leaves((case.inputs, case.outputs))))
-        with gpu_lock(gpu.device, lambda note: warnings.warn(str(note), stacklevel=6)):
+        with gpu_lock(gpu.device, lambda note: warnings.warn(str(note), stacklevel=7)):
             free_bytes = gpu.free_bytes()
             record = measure_case(gpu, lambda: case, spec, settings, caller, errors.append, lift_into=lift_into)
             if not gpu.fault() and free_bytes - gpu.free_bytes() > _MEMORY_KEPT * gpu.device.memory_bytes:
