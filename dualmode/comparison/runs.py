@@ -15,7 +15,7 @@ from dualmode.comparison.verdict import MEMORY_BOUND_PCT, ComparedTime, Regressi
 from dualmode.errors import UsageError
 from dualmode.hardware.peaks import peak_bandwidth
 from dualmode.results.model import Run
-from dualmode.results.row import Row
+from dualmode.results.row import AUTOTUNED, Row
 from dualmode.runs.methods import TOOLS
 from dualmode.runs.records import Note, Purpose
 from dualmode.statistics import bounded, range_interval
@@ -98,6 +98,8 @@ def _compared(pair: Paired, times: Times, gate: RegressionGate) -> Compared:
     if not (pair.base and pair.new and base and new):
         return replace(row, notes=pair.new.notes if pair.new and not new else ())
     row = _explained(gate.judge(row, base, new), pair.base, pair.new)
+    if (old := pair.base.autotuned) and (now := pair.new.autotuned) and old != now:
+        row = replace(row, changes=(Difference(AUTOTUNED, old, now), *row.changes))
     return row if row.outcome == "same" else replace(row, notes=(*row.notes, *_doubts(pair.base, pair.new)))
 
 

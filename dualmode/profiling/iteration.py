@@ -10,9 +10,10 @@ from dualmode.profiling.chosen_calls import profile_calls
 from dualmode.runs.callers import COMMAND
 from dualmode.runs.methods import TIMERS
 from dualmode.runs.names import range_name
-from dualmode.runs.records import CacheState, CaseSpec, Note, ProfiledCase, Status
+from dualmode.runs.records import Autotuned, CacheState, CaseSpec, Note, ProfiledCase, Status
 from dualmode.runs.settings import BenchSettings
 from dualmode.runs.steps import VisitKey
+from dualmode.workloads.autotuning import repeating_choices
 from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands, build_case, work_of
 from dualmode.workloads.buffers.planning import Planner, Usage
@@ -33,10 +34,11 @@ def profile_case(
     variants: Collection[str] | None = None,
     evicted: bool = False,
     calls: Mapping[str, Collection[VisitKey]] | None = None,
+    autotuned: Mapping[str, Collection[Autotuned]] | None = None,
 ) -> ProfiledCase:
     """`copies` and `evicted` repeat benchmark mode's rotation, so that the iteration meets the timed ones' cache.
 
-    With `calls`, only those of each variant are profiled.
+    With `calls`, only those of each variant are profiled. `autotuned` has the configurations that were timed.
     """
     try:
         case, operands, _ = build_case(gpu, build, settings)
@@ -51,7 +53,7 @@ def profile_case(
     for variant in case.variants:
         if (variants is None or variant in variants) and not gpu.fault():
             try:
-                with gpu.activate():
+                with repeating_choices((autotuned or {}).get(variant, ())), gpu.activate():
                     if calls is None:
                         cache = _iterate(gpu, case, variant, operands, settings, timed, range_name(spec, variant))
                     else:

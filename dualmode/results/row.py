@@ -45,6 +45,7 @@ if TYPE_CHECKING:  # they load pandas, which a run without profiles does not nee
     from dualmode.results.launches import Kernel
     from dualmode.results.steps.explanation import Explanation
 
+AUTOTUNED = "autotuned"
 Trust = Literal["trusted", "unchecked", "doubt", "profiled", "wrong", "failed", "skipped", "missing"]
 RateUnit = Literal["TFLOP/s", "GB/s"]
 _NO_TELEMETRY = Telemetry()
@@ -114,7 +115,15 @@ class Row:
 
     @property
     def info(self) -> dict[str, Value]:
-        return self.measurement.info if self.measurement else {}
+        own = self.measurement.info if self.measurement else {}
+        return {AUTOTUNED: self.autotuned, **own} if self.autotuned else own
+
+    @property
+    def autotuned(self) -> str:
+        """What `triton.autotune` chose, with the kernels' names where there are several."""
+        choices = self.measurement.autotuned if self.measurement else ()
+        named = len({choice.kernel for choice in choices}) > 1
+        return "; ".join(f"{choice.kernel}: " * named + choice.config for choice in choices)
 
     @cached_property
     def timed(self) -> Measurement | None:

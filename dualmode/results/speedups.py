@@ -73,7 +73,7 @@ def _speedup(
     medians = median_of(first.time_us), median_of(second.time_us)
     notes = []
     if paired:
-        interval = paired_speedup(first.time_us, second.time_us)
+        interval = paired_in_rounds(baseline, other)
     else:
         interval = unpaired_speedup(*medians, APART_ALLOWANCE)
         evidence = (
@@ -87,8 +87,17 @@ def _speedup(
     if result == "inconclusive":
         precision = max(median.half_width for median in medians)
         allowance = 0.0 if paired else APART_ALLOWANCE
-        notes.append(_what_would_settle(baseline.variant, interval, allowance, second, precision, settings, caller))
+        lost = baseline.heat and not other.heat  # it would stop early again, whatever the precision
+        finest = None if lost or settings.iterations else precision
+        notes.append(_what_would_settle(baseline.variant, interval, allowance, second, finest, settings, caller))
     return Speedup(baseline.variant, interval, result, settings.threshold, tuple(notes))
+
+
+def paired_in_rounds(baseline: Measurement, other: Measurement) -> Interval:
+    """The speed-up between two interleaved rows."""
+    first, second = baseline.samples_beside(other), other.samples_beside(baseline)
+    assert first and second
+    return paired_speedup(first.time_us, second.time_us)
 
 
 def timed_unlike(baseline: Measurement, other: Measurement, caller: Caller = COMMAND) -> Note | None:
@@ -110,10 +119,11 @@ def _what_would_settle(
     interval: Interval,
     allowance: float,
     samples: Samples,
-    precision: float,
+    precision: float | None,
     settings: BenchSettings,
     caller: Caller,
 ) -> Note:
+    """`precision` is what the two medians reached, and None where asking for a finer one would not help."""
     if interval.low is None or interval.high is None:
         enough = 2 * MIN_SAMPLES * samples.launches_each
         longer = f"a longer {caller.option('max_time')}, or " * (not settings.iterations) + caller.option(
@@ -142,7 +152,7 @@ def _what_would_settle(
         )
     effort = 2 * sampled / room  # doubled, since the estimate will move too
     more = caller.option("iterations", math.ceil(_round_up(samples.launches * effort)))
-    if not settings.iterations:
+    if precision is not None:
         seconds = _round_up(effort * max(samples.at_s, default=0.0) + 1)
         finer = min(precision, settings.precision) / math.sqrt(effort)
         more += f" (or {caller.option('precision', float(f'{finer:.1g}'))} with {caller.option('max_time', seconds)})"

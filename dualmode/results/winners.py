@@ -8,8 +8,8 @@ from typing import Literal
 from dualmode.results.configurations import configuration_axes
 from dualmode.results.groups import RowGroup, axes_words
 from dualmode.results.row import Row
-from dualmode.results.speedups import APART_ALLOWANCE, timed_unlike
-from dualmode.statistics import MIN_SAMPLES, Interval, bounded, paired_speedup, unpaired_speedup, verdict
+from dualmode.results.speedups import APART_ALLOWANCE, paired_in_rounds, timed_unlike
+from dualmode.statistics import MIN_SAMPLES, Interval, bounded, unpaired_speedup, verdict
 from dualmode.text.escaping import one_line
 
 Standing = Literal["best", "tied", "slower", "unlike"]
@@ -85,7 +85,7 @@ def _standing(row: Row, best: Row) -> Standing:
         return "unlike"
     rounds = min(len(first.samples.time_us), len(second.samples.time_us))
     if best.spec.id == row.spec.id and first.interleaved and second.interleaved and rounds >= MIN_SAMPLES:
-        speedup = paired_speedup(first.samples.time_us, second.samples.time_us)
+        speedup = paired_in_rounds(first, second)
     else:
         speedup = unpaired_speedup(_time(best), _time(row), APART_ALLOWANCE)
     threshold = own.threshold if (own := row.speedup or best.speedup) else row.manifest.bench.threshold

@@ -218,7 +218,7 @@ def encode_case(record: CaseRecord) -> bytes:
 
 
 def _has_sound_samples(row: Measurement) -> bool:
-    for s in (row.samples, row.settling):
+    for s in (row.samples, row.settling, row.heat):
         if s and not (len(s.time_us) == len(s.at_s) == len(s.clock_mhz) > 0 and min(s.time_us) > 0):
             return False
     return row.status != "ok" or row.samples is not None

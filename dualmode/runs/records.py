@@ -169,10 +169,18 @@ class TracedKernel(Struct, frozen=True, kw_only=True):
         return threads / 32 > 1000 * self.time_us
 
 
+class Autotuned(Struct, frozen=True):
+    """A configuration that `triton.autotune` launched a kernel with, such as `BLOCK=64 num_warps=4 num_stages=3`."""
+
+    kernel: str
+    config: str
+
+
 class Measurement(Struct, frozen=True, kw_only=True):
     """One variant in one regime: one row of report.csv. Only a row whose status is `ok` has samples.
 
-    Among the `interleaved` measurements of a case and regime, sample i of each comes from the same round.
+    Among the `interleaved` measurements of a case and regime, sample i of each comes from the same round. Many
+    variants first run a heat. Those that lose it keep its samples. The others have them in `heat`, and are timed again.
     `settling` is a sustained test's warm-up, with `at_s` below zero. `kernels` and `operations` say what one
     launch puts on the GPU, where a graph or the trace could tell. `traced` is from a replay of the timed block.
     `alone_time_us` is set only where launches overlap each other. With `evicted`, the L2 was emptied before each
@@ -189,6 +197,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     evicted: bool = False
     samples: Samples | None = None
     settling: Samples | None = None
+    heat: Samples | None = None
     interleaved: bool = False
     warmup_launches: int | None = None
     host_launch_us: float | None = None
@@ -203,8 +212,13 @@ class Measurement(Struct, frozen=True, kw_only=True):
     joules_per_launch: float | None = None
     inferred: Work | None = None
     step: StepTrace | None = None
+    autotuned: tuple[Autotuned, ...] = ()
     info: dict[str, Value] = {}
     notes: tuple[Note, ...] = ()
+
+    def samples_beside(self, other: "Measurement") -> Samples | None:
+        """Those from the rounds in which both took part."""
+        return self.heat if self.heat and not other.heat else self.samples
 
 
 class CaseRecord(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from dualmode.errors import DualmodeError, MachineError, UsageError
-from dualmode.runs.records import CaseSpec, Device, Machine, Note, ProfiledCase, Status, WorkloadInfo
+from dualmode.runs.records import Autotuned, CaseSpec, Device, Machine, Note, ProfiledCase, Status, WorkloadInfo
 from dualmode.runs.sanitized import SanitizedCall, SanitizerCheck
 from dualmode.runs.settings import BenchSettings
 from dualmode.runs.steps import VisitKey
@@ -19,7 +19,7 @@ Phase = Literal["starting", "importing", "waiting", "loading", "preparing", "res
 class Task(Struct, frozen=True, kw_only=True):
     """One case in one stage.
 
-    `variants`, `copies` and `evicted` come from the timed case, where there is one. `barred` has the variants that
+    `variants`, `copies`, `evicted` and `autotuned` come from the timed case, if any. `barred` has the variants that
     ended an earlier worker, each with the note for its row. `retried` says that the case has had its second chance.
     `calls` are the only ones to profile, for each variant.
     """
@@ -28,6 +28,7 @@ class Task(Struct, frozen=True, kw_only=True):
     variants: tuple[str, ...] | None = None
     copies: int | None = None
     evicted: bool = False
+    autotuned: dict[str, tuple[Autotuned, ...]] = {}
     barred: dict[str, Note] = {}
     retried: bool = False
     calls: dict[str, tuple[VisitKey, ...]] | None = None

@@ -13,6 +13,7 @@ from dualmode.text.phrases import format_count
 from dualmode.text.units import format_time
 from dualmode.timing import cache_checks, trace_checks
 from dualmode.timing.evidence import TimingEvidence
+from dualmode.timing.race import LOSER_PRECISION
 from dualmode.timing.sharing import shared_note
 
 FLOOR_MATTERS_BELOW_US = 6.0
@@ -129,6 +130,8 @@ def _cut_short(e: TimingEvidence) -> Note | None:
     samples, goal = e.timed.samples, e.timed.goal
     margin = median_interval(samples.time_us).half_width
     imprecise = margin > e.settings.precision
+    if e.timed.lost:
+        return _lost_early(e, margin) if imprecise or samples.launches < goal.launches else None
     level: Literal["info", "warning"] = "warning" if margin > 2 * e.settings.precision else "info"
     reached = f"±{margin:.2%}" if margin < float("inf") else "no confidence interval"
     if samples.launches < goal.launches:
@@ -148,6 +151,17 @@ def _cut_short(e: TimingEvidence) -> Note | None:
             level,
         )
     return None
+
+
+def _lost_early(e: TimingEvidence, margin: float) -> Note:
+    evidence = (
+        f"another variant was clearly faster, so timing stopped after "
+        f"{format_count(len(e.timed.samples.time_us), 'sample')} (±{margin:.2%})."
+    )
+    advice = f"To time every variant equally long, pass {e.caller.option('iterations')}."
+    return Note(
+        "lost-early", evidence, advice, "warning" if margin > LOSER_PRECISION * e.settings.precision else "info"
+    )
 
 
 def _outliers(e: TimingEvidence) -> Note | None:

@@ -87,6 +87,7 @@ class TimingSession:
         self._captured: dict[str, Captured] = {}
         self._code: dict[str, tuple[CompiledCode, ...]] = {}
         self._rows: dict[tuple[str, Regime], Measurement] = {}
+        self._race_winner: str | None = None
 
     def measure(self) -> list[Measurement]:
         try:
@@ -166,6 +167,9 @@ class TimingSession:
             try:
                 if estimates := self._estimate(timer):
                     self._time(timer, estimates, notes)
+                    if misled := self._beaten_by_a_wrong_variant():
+                        self._rows = {key: row for key, row in self._rows.items() if key[0] not in misled}
+                        self._time(timer, {name: estimates[name] for name in self._pending()}, notes)
                 return
             except TimerRefusedError as refusal:
                 self._gpu.synchronize()
@@ -174,6 +178,16 @@ class TimingSession:
         advice = f"Use {self._subject.caller.option('timer', 'auto')} to choose a timer that can."
         for name in self._pending():
             self._end(name, "failed", Note("timer-refused", evidence, advice, "error"))
+
+    def _beaten_by_a_wrong_variant(self) -> set[str]:
+        """The right variants, if they stopped early because of one that was fast only by being wrong.
+
+        The check replaces zeros with random values, so a case of zeros cannot be timed again.
+        """
+        if self._race_winner is None or self._settings.fill == "zeros":
+            return set()
+        right = {name for (name, _), row in self._rows.items() if row.status == "ok"}
+        return set() if self._race_winner in right else right
 
     def _estimate(self, timer: Timer) -> dict[str, Estimate]:
         """A timer that was asked for by name is used even where a graph is another program; the audit then says so."""
@@ -217,6 +231,7 @@ class TimingSession:
             if not rotated.variants:
                 return []
             rotated.time()
+            self._race_winner = rotated.race_winner()
             if not by_eviction and (doubted := rotated.not_cold()):
                 return doubted
             eager_us = {name: rotated.eager_us(name) for name in rotated.variants if subject.caller.thorough}

@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from dualmode.checking import faults
@@ -10,8 +11,10 @@ from dualmode.gpu.layout import Span
 from dualmode.gpu.protocol import Array, Block, Contents, Gpu
 from dualmode.runs.callers import Caller
 from dualmode.runs.methods import TIMERS
+from dualmode.runs.records import Autotuned
 from dualmode.runs.settings import Timer
 from dualmode.timing.same_program import difference
+from dualmode.workloads.autotuning import noting_choices
 from dualmode.workloads.buffers.holdings import Holdings
 from dualmode.workloads.buffers.operands import Operands, leaves
 from dualmode.workloads.buffers.rotating_call import RotatingCall, Rotation
@@ -40,6 +43,7 @@ class FirstCalls:
     changed: tuple[int, ...]
     returned_bytes: int
     fresh: tuple[bool, ...]
+    autotuned: tuple[Autotuned, ...]
 
 
 @dataclass(frozen=True)
@@ -76,14 +80,17 @@ def first_calls(
     on_compiled: Callable[[], None],
 ) -> FirstCalls:
     """`scratch` is a copy of the operands' arrays."""
-    arguments, results = operands.arguments(scratch), []
+    arguments = operands.arguments(scratch)
+    results: list[object] = []
     host_s: list[float] = []
     walls_s = []
 
     def call() -> None:
-        began = gpu.now()
-        results.append(function(*arguments))
-        host_s.append(gpu.now() - began)
+        # The first call may import Triton, or be traced by torch.compile.
+        with noting_choices(autotuned) if len(results) == 1 else nullcontext():
+            began = gpu.now()
+            results.append(function(*arguments))
+            host_s.append(gpu.now() - began)
         gpu.synchronize()
         walls_s.append(gpu.now() - began)
         if len(results) == 1:
@@ -91,6 +98,7 @@ def first_calls(
             on_compiled()
 
     changed: list[int] = []
+    autotuned: list[Autotuned] = []
     holdings.first_two_calls(name, call)
     wall_us = max(1.0, walls_s[1] * 1e6)
     launches = max(1, min(PILOT_LAUNCHES, int(_PILOT_US / wall_us)))
@@ -106,7 +114,7 @@ def first_calls(
     gpu.synchronize()
     returned_bytes = sum(layout.nbytes for layout, is_fresh in zip(returned, fresh, strict=True) if is_fresh)
     host_us = statistics.median_low(host_s[1:]) * 1e6
-    return FirstCalls(host_us, wall_us, launches, tuple(changed), returned_bytes, fresh)
+    return FirstCalls(host_us, wall_us, launches, tuple(changed), returned_bytes, fresh, tuple(autotuned))
 
 
 def try_timer(

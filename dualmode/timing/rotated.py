@@ -118,6 +118,13 @@ class RotatedCase:
             self.traced[name, "sustained"] = self._trace(name, block, tracer(lambda seconds: None))
         self.taken_share = watch_for_others(gpu, gpu.now() - began_s)
 
+    def race_winner(self) -> str | None:
+        """The fastest variant, if another stopped early."""
+        results = {name: result for (name, regime), result in self.timed.items() if regime == "burst"}
+        if not any(result.lost for result in results.values()):
+            return None
+        return min(results, key=lambda name: statistics.median(results[name].samples.time_us))
+
     def fixed(self, name: str) -> list[ForeignArray]:
         """The variant's arrays that did not rotate."""
         contents = self.variants[name].block.contents

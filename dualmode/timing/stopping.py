@@ -47,15 +47,18 @@ def goal_for(settings: BenchSettings, regime: Regime, launches: int) -> Goal:
     )
 
 
-def rounds_wanted(goal: Goal, series: Sequence[Samples], elapsed_s: float) -> int:
-    """More rounds to run, or 0 to stop. A round is one block of each variant; the first variant is the baseline."""
+def rounds_wanted(goal: Goal, series: Sequence[Samples], share_s: float) -> int:
+    """More rounds to run, or 0 to stop. A round is one block of each variant; the first variant is the baseline.
+
+    `share_s` is the time that each of them has had.
+    """
     done = len(series[0].time_us)
-    if done and elapsed_s >= (goal.limit_s if done >= MIN_SAMPLES else goal.patience_s) * len(series):
+    if done and share_s >= (goal.limit_s if done >= MIN_SAMPLES else goal.patience_s):
         return 0
     least = max(SAMPLES, *(math.ceil(goal.launches / samples.launches_each) for samples in series))
     if done < least:
         return least - done
-    if elapsed_s >= goal.shortest_s and _precise(goal, series):
+    if share_s >= goal.shortest_s and _precise(goal, series):
         return 0
     return max(4, done // 2)
 

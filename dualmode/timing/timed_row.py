@@ -35,6 +35,7 @@ def timed_row(
         evicted=evidence.plan.evicts,
         samples=timed.samples,
         settling=timed.settling,
+        heat=timed.heat,
         warmup_launches=timed.warmup_launches,
         host_launch_us=round(evidence.host_us, 2),
         eager_time_us=evidence.eager_us and round(evidence.eager_us, 2),
@@ -44,6 +45,7 @@ def timed_row(
         kernels=estimate.kernels or (tuple(block.kernel_counts()) if block else ()),
         check=outcome.check,
         telemetry=timed.telemetry,
+        autotuned=estimate.first.autotuned,
         joules_per_launch=power_w * statistics.fmean(timed.samples.time_us) / 1e6 if power_w else None,
         notes=(*outcome.notes, *audit(evidence), *notes),
     )

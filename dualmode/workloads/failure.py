@@ -6,6 +6,7 @@ import sysconfig
 import traceback
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from dualmode.errors import DualmodeError, MeasurementError, Skip
 from dualmode.gpu.protocol import Gpu
@@ -76,6 +77,8 @@ def failure_note(error: BaseException, gpu: Gpu) -> tuple[Status, Note]:
         return "failed", Note("gpu-fault", f"The GPU reports {fault}.\n{describe_failure(error)}", advice, "error")
     if isinstance(error, Skip):
         return "skipped", Note("skipped", str(error), level="info")
+    if (type(error).__module__.partition(".")[0], type(error).__name__) == ("triton", "OutOfResources"):
+        return "skipped", Note("out-of-resources", *_lacking(error), "info")
     if is_out_of_memory(error):
         advice = (
             "A case needs memory for its arrays and for one copy of them. Use a smaller size, or a GPU with more free "
@@ -83,6 +86,18 @@ def failure_note(error: BaseException, gpu: Gpu) -> tuple[Status, Note]:
         )
         return "failed", Note("out-of-memory", describe_failure(error), advice, "error")
     return "failed", Note("exception", describe_failure(error), level="error")
+
+
+def _lacking(error: Any) -> tuple[str, str]:
+    """The evidence and the advice, for a Triton configuration that does not fit."""
+    if error.name == "threads":
+        return (
+            f"Triton's kernel needs {error.required:,} threads per block, and {error.limit:,} fit.",
+            "Lower num_warps.",
+        )
+    unit = "bytes of " * (error.name == "shared memory")
+    evidence = f"Triton's kernel needs {error.required:,} {unit}{error.name}, and this GPU allows {error.limit:,}."
+    return evidence, "Use smaller blocks, or a lower num_stages."
 
 
 def is_users_file(filename: str) -> bool:

@@ -117,6 +117,15 @@ def test_a_chain_saves_its_passes_through_memory_and_unrelated_neighbours_save_n
     assert chain.waste("fusable").culprits[0].what == "neg, exp, tanh"
 
 
+def test_an_operator_of_several_kernels_is_named_once_in_its_chain_and_may_save_more():
+    step = Step()
+    passes = dict.fromkeys(("reduce_kernel", "elementwise_kernel", "vectorized_elementwise_kernel"), 20)
+    step.run("neg", 1, 1, sources=(step.run("logsumexp", 60, 20, kernels=passes),))
+    waste = step.waste("fusable")
+    assert waste.culprits[0].what == "logsumexp, neg"
+    assert "would save at least" in waste.evidence
+
+
 def test_a_step_is_host_bound_by_its_untraced_loop():
     step = Step()
     for _ in range(10):

@@ -44,6 +44,9 @@ def _method(measurement: Measurement, samples: Samples, scatter: Scatter) -> Ite
     launches = format_count(samples.launches_each, "launch", "launches")
     spread = f"spread {format_percent(scatter.spread_pct)}, {format_count(len(scatter.outliers), 'outlier')}"
     yield "timing", f"{blocks} of {launches}, {measurement.regime}, {measurement.timer} timer"
+    if measurement.heat:
+        earlier = format_count(len(measurement.heat.time_us), "earlier block")
+        yield "confirmed", f"These are fresh samples. The {earlier} only chose the variants to time again."
     yield "samples", f"mean {format_time(scatter.mean_us)}, {spread}"
 
 
@@ -68,7 +71,7 @@ def _state(row: Row, measurement: Measurement) -> Iterator[tuple[str, str]]:
         yield "GPU", _sentences(state, power_remark(measurement))
         yield "throttling", throttling_remark(measurement, highest_mhz, [note.code for note in row.notes])
         yield "energy per launch", format_scaled(measurement.joules_per_launch, JOULES)
-    yield from ((key, value_text(value)) for key, value in measurement.info.items())
+    yield from ((key, value_text(value)) for key, value in row.info.items())
 
 
 def _sentences(figure: str, *remarks: str) -> str:

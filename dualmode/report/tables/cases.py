@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dualmode.report.tables.columns import Column, filled, numbers, texts
 from dualmode.report.tables.kernels import bottleneck_column
 from dualmode.results.groups import CONDITIONS, RowGroup, value_text
-from dualmode.results.row import Row
+from dualmode.results.row import AUTOTUNED, Row
 from dualmode.results.winners import Winners
 from dualmode.runs.records import Value
 from dualmode.text.units import (
@@ -160,7 +160,7 @@ def _context(group: RowGroup) -> Iterator[Column]:
     yield bottleneck_column([row.lead for row in rows], spare=3)
     for key in dict.fromkeys(key for row in rows for key in row.info):
         values = [row.info.get(key) for row in rows]
-        if len(set(values) - {None}) > 1:
+        if key == AUTOTUNED or len(set(values) - {None}) > 1:
             yield _user_column(key, values, 10, "info")
 
 

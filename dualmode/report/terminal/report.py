@@ -21,7 +21,7 @@ from dualmode.results.groups import RowGroup
 from dualmode.results.model import RunSet
 from dualmode.results.note_groups import NoteGroup
 from dualmode.results.programs import Program
-from dualmode.results.row import Row
+from dualmode.results.row import AUTOTUNED, Row
 from dualmode.runs.methods import TOOLS
 from dualmode.studies.depth import fit_depth
 from dualmode.studies.switches import switch_points
@@ -58,14 +58,21 @@ def render_notes(results: RunSet) -> RenderableType:
 
 
 def flagged_columns(group: RowGroup) -> list[Column]:
-    columns = list(group.once(case_columns))
+    columns = [column for column in group.once(case_columns) if column.kind != AUTOTUNED]
     after = after_time(columns)
     columns[after:after] = filled([doubt_flags([row] for row in group.rows)])
     return columns
 
 
+def case_table(group: RowGroup, columns: Sequence[Column]) -> FittedTable:
+    """A configuration is too long for a column, so it stands under its row."""
+    below = [row.autotuned and one_line(f"{AUTOTUNED}: {row.autotuned}") for row in group.rows]
+    return FittedTable([column for column in columns if not (any(below) and column.header == AUTOTUNED)], below)
+
+
 def _timed(group: RowGroup) -> Iterator[RenderableType]:
-    yield Stack(heading(group.title, group.fixed_conditions, group.fixed_axes), FittedTable(flagged_columns(group)))
+    title = heading(group.title, group.fixed_conditions, group.fixed_axes)
+    yield Stack(title, case_table(group, flagged_columns(group)))
     explained = [(row, row.explanation) for row in group.rows if row.explanation]
     for row, explanation in explained[:_MOST_STEPS]:
         yield from ranked_blocks(group.name(row) if len(group.rows) > 1 else "one step", explanation)

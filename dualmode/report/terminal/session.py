@@ -10,8 +10,7 @@ from dualmode.comparison.model import Compared, Comparison
 from dualmode.report.tables.cases import after_time
 from dualmode.report.tables.columns import Column, filled, numbers, texts
 from dualmode.report.terminal.blocks import heading
-from dualmode.report.terminal.fitting import FittedTable
-from dualmode.report.terminal.report import flagged_columns, note_lines
+from dualmode.report.terminal.report import case_table, flagged_columns, note_lines
 from dualmode.results.groups import RowGroup
 from dualmode.results.model import RunSet
 from dualmode.results.note_groups import group_notes
@@ -32,7 +31,7 @@ def session_table(results: RunSet, comparisons: Mapping[str, Comparison] | None)
         columns[at:at] = filled(_against_saved([_compared(row, comparisons) for row in group.rows]))
     warnings = (notes for notes in group_notes((), [group]) if notes.level == "warning")
     lines = (line for notes in warnings for line in note_lines(notes))
-    return Group(heading(group.title, group.fixed_conditions), FittedTable(columns), *lines)
+    return Group(heading(group.title, group.fixed_conditions), case_table(group, columns), *lines)
 
 
 def _by_test(rows: Sequence[Row]) -> Iterator[Row]:

@@ -63,12 +63,14 @@ def fusion_waste(
     if not chains or not (saving_us := sum(savings_us)) >= _WORTH_NAMING * total_us > 0:
         return
     followed = step.calls[chains[0][0].call].sources is not None
+    # One pass of an operator that makes several may move more than the whole operator has to.
+    in_passes = any([each.call for each in chain].count(max(chain, key=_TIME).call) > 1 for chain in chains)
     evidence = (
         f"{format_count(sum(map(len, chains)), 'elementwise kernel')} in {format_count(len(chains), 'chain')} take "
         f"{format_time(sum(each.time_us for chain in chains for each in chain))}. "
         "Fusing each chain into one kernel would save "
         + (
-            f"about {format_time(saving_us)}."
+            f"{'at least' if in_passes else 'about'} {format_time(saving_us)}."
             if followed
             else f"up to {format_time(saving_us)}, if each kernel's output is the next one's input."
         )
@@ -135,7 +137,8 @@ def _names(step: StepTrace, chains: Iterable[Sequence[GpuOperation]]) -> Iterato
 
     @cache
     def listed(*members: tuple[int, int]) -> str:
-        return format_first((_name(step, *member).removeprefix("aten::") for member in members), _NAMES_SHOWN)
+        names = dict.fromkeys((call, _name(step, call, kernel).removeprefix("aten::")) for call, kernel in members)
+        return format_first((name for _, name in names), _NAMES_SHOWN)
 
     return (listed(*map(_WHAT, chain)) for chain in chains)
 

@@ -38,7 +38,8 @@ def remaining(
             record = judged(record, case_verdicts(record, checked))
         if record and (rows := record.rows_to_profile(stage)):
             variants = tuple(dict.fromkeys(row.variant for row in rows))
-            task = Task(spec=spec, variants=variants, copies=rows[0].copies, evicted=rows[0].evicted)
+            tuned = {row.variant: row.autotuned for row in rows if row.autotuned}
+            task = Task(spec=spec, variants=variants, copies=rows[0].copies, evicted=rows[0].evicted, autotuned=tuned)
             tasks.append((task, record.machine.device if record.machine else None))
         elif not record and not timed:
             tasks.append((Task(spec=spec), None))

@@ -57,7 +57,9 @@ class CaseAttempt:
         task = self._task
         variants = task.variants and [name for name in task.variants if name not in task.barred]
         build = partial(self._build, settings, keep_barred=False)
-        case = profile_case(self._gpu, build, task.spec, settings, task.copies, variants, task.evicted, task.calls)
+        case = profile_case(
+            self._gpu, build, task.spec, settings, task.copies, variants, task.evicted, task.calls, task.autotuned
+        )
         self._refuse_unknown_variants()
         if task.variants is None:  # or else the timed rows have said it
             case = replace(case, notes=(*case.notes, *self._absent))
