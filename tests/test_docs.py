@@ -27,7 +27,7 @@ def blocks(page, language):
 
 def scripts():
     """A page's commands that need no GPU also run alone, so that they are tested everywhere."""
-    for page in PAGES:
+    for page in (page for page in PAGES if page.stem != "tutorial"):  # test_tutorial.py follows that one
         for language in ("sh", "python"):
             whole = "\n".join(blocks(page, language))
             if NEEDS_GPU.search(whole):

@@ -40,16 +40,16 @@ def times_us(output):
     return [float(number.replace(",", "")) * (1000 if unit == "m" else 1) for number, unit in lines]
 
 
-@contextmanager
 def watching(folder, files, *arguments, libraries=()):
     write(folder, files)
+    command = [sys.executable, "-m", "dualmode", *map(str, arguments), "--watch", "-o", "runs"]
+    return interruptible(command, folder, {**os.environ, "PYTHONPATH": python_path(ROOT, *libraries)})
+
+
+@contextmanager
+def interruptible(command, folder, env=None):
     process = subprocess.Popen(
-        [sys.executable, "-m", "dualmode", *map(str, arguments), "--watch", "-o", "runs"],
-        env={**os.environ, "PYTHONPATH": python_path(ROOT, *libraries)},
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
+        command, env=env, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
     try:
         yield Watching(process, folder)
