@@ -9,7 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dualmode.attribution.building import Origin, StepBuilder
+from dualmode.attribution.busy import FIRST, last_to_end
 from dualmode.exports.model import Export
+from dualmode.exports.operations import all_operations, is_timed
 from dualmode.runs.steps import LONG_GAP_US, KernelConfig, Site, StepTrace, waits_for_gpu
 
 _COLUMNS = ["name", "grid", "block", "start_ns", "duration_ns", "launched_ns", "stream", "device", "process", "thread"]
@@ -37,19 +39,17 @@ class RecordedStep(NamedTuple):
 
 def recorded_step(export: Export, host: HostHistory) -> RecordedStep | None:
     """None for a summary, which has no start times."""
-    kernels = export.launches.rename(columns={"kernel": "name"})
-    copies = export.memory_ops.rename(columns={"operation": "name"}).assign(grid=None, block=None)
-    parts = [part[[*_COLUMNS, "ranges"]] for part in (kernels, copies) if len(part)]
-    if not parts or any(part[["start_ns", "duration_ns"]].isna().any(axis=None) for part in parts):
+    operations = all_operations(export, [*_COLUMNS, "ranges"])
+    if not is_timed(operations):
         return None
-    operations = pd.concat(parts, ignore_index=True)
+    kernels = len(export.launches)
     zero_ns = float(operations["start_ns"].min())
     order = np.lexsort((operations["start_ns"], operations["launched_ns"].fillna(operations["start_ns"])))
     origins, builder = host.origins(operations), StepBuilder()
     names, grids, blocks = (operations[column].to_numpy()[order] for column in ("name", "grid", "block"))
     builder.add_all(
         [origins[at] for at in order.tolist()],
-        map(KernelConfig, names, grids, blocks, repeat(None), repeat(None), (order >= len(kernels)).tolist()),
+        map(KernelConfig, names, grids, blocks, repeat(None), repeat(None), (order >= kernels).tolist()),
         [column[order].tolist() for column in _numbers(operations, zero_ns)],
         map(_holders(operations, host).get, order.tolist()),
     )
@@ -64,7 +64,7 @@ def recorded_step(export: Export, host: HostHistory) -> RecordedStep | None:
     sites = np.fromiter((step.sites[call.site] for call in step.calls), object, len(step.calls))
     call_of_row = np.empty_like(order)
     call_of_row[order] = [each.call for each in step.operations]
-    return RecordedStep(step, sites[call_of_row[: len(kernels)]].tolist())
+    return RecordedStep(step, sites[call_of_row[:kernels]].tolist())
 
 
 def _numbers(operations: pd.DataFrame, zero_ns: float) -> list[NDArray[Any]]:
@@ -82,9 +82,9 @@ def _holders(operations: pd.DataFrame, host: HostHistory) -> dict[int, Site | No
     if operations["launched_ns"].isna().all():
         return {}
     ordered = operations.sort_values("start_ns", kind="stable")
-    ends_ns = ordered["start_ns"] + ordered["duration_ns"]
-    device = pd.factorize(ordered["device"], use_na_sentinel=False)[0]
-    idle_since_ns = ends_ns.groupby(device).cummax().groupby(device).shift()
+    ends_ns = (ordered["start_ns"] + ordered["duration_ns"]).to_numpy()
+    last = last_to_end(ends_ns, pd.factorize(ordered["device"], use_na_sentinel=False)[0])
+    idle_since_ns = np.where(last == FIRST, np.nan, ends_ns[last])
     spans = ordered[["process", "thread"]].assign(start_ns=idle_since_ns, end_ns=ordered["launched_ns"])
     spans = spans[spans["end_ns"] - spans["start_ns"] >= 1e3 * LONG_GAP_US]
     return dict(zip(spans.index.tolist(), host.busiest(spans) if len(spans) else (), strict=True))

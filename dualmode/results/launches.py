@@ -14,6 +14,7 @@ from dualmode.attribution.torch_trace import TorchHistory
 from dualmode.diagnosis.findings import Diagnoser, KernelDiagnosis
 from dualmode.diagnosis.readings import Values
 from dualmode.exports.model import PROFILER_STEP, Export
+from dualmode.exports.operations import kernel_operations
 from dualmode.results.counters import COUNTERS
 from dualmode.runs.methods import PROFILERS
 from dualmode.runs.records import Note
@@ -43,8 +44,7 @@ class Recording:
         """For each launch of a trace that has the host's operators."""
         if self.export.host is None:
             return None
-        launches = self.export.launches.rename(columns={"kernel": "name"})
-        return [origin.site for origin in TorchHistory(self.export).origins(launches)]
+        return [origin.site for origin in TorchHistory(self.export).origins(kernel_operations(self.export))]
 
     @property
     def scheduled_steps(self) -> int:

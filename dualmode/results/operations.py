@@ -3,20 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from dualmode.attribution.busy import FIRST, last_to_end
 from dualmode.exports.model import Export
+from dualmode.exports.operations import all_operations, is_timed
+
+__all__ = ["gaps_and_busy_ns", "gpu_operations", "is_timed", "span_ns"]
 
 _COLUMNS = ["name", "start_ns", "duration_ns", "device", "launched_ns"]
 
 
 def gpu_operations(export: Export) -> pd.DataFrame:
-    kernels = export.launches.rename(columns={"kernel": "name"})[_COLUMNS].assign(is_kernel=True)
-    copies = export.memory_ops.rename(columns={"operation": "name"})[_COLUMNS].assign(is_kernel=False)
-    return pd.concat([kernels, copies]).sort_values("start_ns", kind="stable", ignore_index=True)
-
-
-def is_timed(operations: pd.DataFrame) -> bool:
-    """Gaps between some of the operations would be wrong: the others may fill them."""
-    return len(operations) > 0 and bool(operations[["start_ns", "duration_ns"]].notna().all(axis=None))
+    return all_operations(export, _COLUMNS).sort_values("start_ns", kind="stable", ignore_index=True)
 
 
 def span_ns(operations: pd.DataFrame) -> float:
@@ -35,16 +32,16 @@ def _gaps(operations: pd.DataFrame) -> pd.DataFrame:
     """The holes in the union of one GPU's operations, which are sorted by start."""
     starts = operations["start_ns"].to_numpy(float)
     ends = starts + operations["duration_ns"].to_numpy(float)
-    reached = np.maximum.accumulate(ends)
-    last_to_end = np.maximum.accumulate(np.where(ends == reached, np.arange(len(ends)), 0))
-    before = np.flatnonzero(starts[1:] > reached[:-1]) + 1
+    last = last_to_end(ends, np.zeros(len(ends)))
+    before = np.flatnonzero((last != FIRST) & (starts > ends[last]))
+    after = last[before]
     names = operations["name"].to_numpy()
     return pd.DataFrame(
         {
-            "start_ns": reached[before - 1],
-            "duration_ns": starts[before] - reached[before - 1],
+            "start_ns": ends[after],
+            "duration_ns": starts[before] - ends[after],
             "device": operations["device"].to_numpy()[before],
-            "after": names[last_to_end[before - 1]],
+            "after": names[after],
             "before": names[before],
         },
         operations.index[before],

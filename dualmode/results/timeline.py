@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dualmode.exports.model import Export
+from dualmode.exports.operations import memory_operations
 from dualmode.results.operations import gaps_and_busy_ns, gpu_operations, is_timed, span_ns
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ class Timeline:
 
 
 def summarise(export: Export) -> Timeline:
-    copies = export.memory_ops.rename(columns={"operation": "name"})
+    copies = memory_operations(export)
     operations = gpu_operations(export)
     timed = is_timed(operations)
     gaps, busy_ns = gaps_and_busy_ns(operations if timed else operations.iloc[:0])

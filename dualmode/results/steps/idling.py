@@ -6,6 +6,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from dualmode.attribution.busy import FIRST, last_to_end
 from dualmode.results.steps.waste import Culprit, Place, Waste, culprits
 from dualmode.runs.steps import LONG_GAP_US, StepTrace
 from dualmode.statistics import Floats
@@ -138,12 +139,11 @@ def _busy_until_us(
     start_us: Floats, end_us: Floats, devices: Floats, began_us: float | None
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """For operations in the order of their starts: when the earlier ones on their GPU ended, and which are first."""
-    until_us, first = np.empty_like(start_us), np.zeros(len(start_us), bool)
-    for device in set(devices.tolist()):
-        own = np.flatnonzero(devices == device)
-        opening_us = start_us[own[0]] if began_us is None else began_us
-        until_us[own], first[own[0]] = np.maximum.accumulate(np.append(opening_us, end_us[own[:-1]])), True
-    return until_us, first
+    last = last_to_end(end_us, devices)
+    first = last == FIRST
+    if began_us is None:
+        return np.where(first, start_us, end_us[last]), first
+    return np.where(first, began_us, np.maximum(began_us, end_us[last])), first
 
 
 def _sum(times_us: Floats) -> float:
