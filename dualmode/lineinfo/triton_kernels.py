@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import functools
 import re
-import struct
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .elf import EXECUTABLE, ElfFile
 from .kept import kept_file
 
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*)"', re.MULTILINE)
@@ -81,7 +81,5 @@ def _with_callers(ptx: str) -> str:
 
 
 def machine_code(cubin: bytes) -> list[bytes]:
-    """The executable sections of a 64-bit ELF file."""
-    (table,), (entry_size, count) = struct.unpack_from("<Q", cubin, 0x28), struct.unpack_from("<HH", cubin, 0x3A)
-    sections = [struct.unpack_from("<8xQ8xQQ", cubin, table + at * entry_size) for at in range(count)]
-    return [cubin[start : start + size] for flags, start, size in sections if flags & 4]
+    file = ElfFile(cubin)
+    return [file.content(section) for section in file.sections() if section.flags & EXECUTABLE]

@@ -11,12 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from mmap import mmap
-from typing import NamedTuple
 
 from dualmode.exports.listing import INSTRUCTION_BYTES, Chain, SourceLine
+from dualmode.lineinfo.elf import CUDA_MACHINE, ELF_64, ElfFile
 
-_ELF_64 = b"\x7fELF\x02\x01"
-_CUDA_MACHINE = 190
 _LINES = b".debug_line"
 _SET_ADDRESS = b"\0\x09\x02"
 _END_OF_SEQUENCE, _NEW_ADDRESS, _INLINED_CALL = 1, 2, 0x90
@@ -48,35 +46,20 @@ class LineTable:
 def line_tables(report: bytes | mmap) -> list[LineTable]:
     """ncu stores each binary as it is. One that is stored otherwise is not found, and its callers are inferred."""
     tables, start = [], -1
-    while (start := report.find(_ELF_64, start + 1)) >= 0:
+    while (start := report.find(ELF_64, start + 1)) >= 0:
         with suppress(*_DAMAGED):
-            tables += _tables_of(report, start)
+            tables += _tables_of(ElfFile(report, start))
     return tables
 
 
-class _Section(NamedTuple):
-    name: int
-    offset: int
-    size: int
-    link: int
-    entry_size: int
-
-
-def _tables_of(data: bytes | mmap, start: int) -> list[LineTable]:
-    machine, headers, header_size, count, names_at = struct.unpack_from("<18xH20xQ10xHHH", data, start)
-    if machine != _CUDA_MACHINE:
+def _tables_of(file: ElfFile) -> list[LineTable]:
+    if file.machine != CUDA_MACHINE:
         return []
-    offsets = (start + headers + at * header_size for at in range(count))
-    sections = [_Section(*struct.unpack_from("<I20xQQI12xQ", data, offset)) for offset in offsets]
-
-    def content(section: _Section) -> bytes:
-        return data[start + section.offset : start + section.offset + section.size]
-
-    names = content(sections[names_at])
-    named = {names[section.name : names.index(0, section.name)]: section for section in sections}
+    named, content = file.by_name(), file.content
     relocations = [named[name] for name in (b".rel" + _LINES, b".rela" + _LINES) if name in named]
     if _LINES not in named or not relocations:
         return []
+    sections = file.sections()
     program, symbol_table = content(named[_LINES]), sections[relocations[0].link]
     symbol_names = content(sections[symbol_table.link])
     symbols = list(struct.iter_unpack("<I2xHQQ", content(symbol_table)))

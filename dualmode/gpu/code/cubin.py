@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualmode.lineinfo.elf import CUDA_MACHINE, ELF_64, EXECUTABLE
+
 _HEADER = struct.Struct("<6sxxB9xH20xQI6xHHH")
-_ELF_64, _CUDA_MACHINE = b"\x7fELF\x02\x01", 190
 _ARCHITECTURE_SHIFTS = {7: 0, 8: 8}  # where the header's flags have the SM's number, by the ABI's version
 _SECTION = np.dtype(
     {
@@ -24,7 +25,6 @@ _SECTION = np.dtype(
 _SYMBOL = np.dtype(
     {"names": ["kind", "section", "value"], "formats": ["u1", "<u2", "<u8"], "offsets": [4, 6, 8], "itemsize": 24}
 )
-_EXECUTABLE = 4
 _SYMBOL_TABLE, _CUDA_INFO = 2, 0x70000000
 _FUNCTION = 2
 _SIZED = 4  # the form of an attribute that has a payload after its four bytes
@@ -50,13 +50,13 @@ class Cubin:
     def __init__(self, memory: bytes | memoryview) -> None:
         self._memory = memoryview(memory).cast("B")
         magic, abi, machine, table, flags, entry_bytes, count, names = _HEADER.unpack(self._read(0, _HEADER.size))
-        known = (magic, machine, entry_bytes) == (_ELF_64, _CUDA_MACHINE, _SECTION.itemsize)
+        known = (magic, machine, entry_bytes) == (ELF_64, CUDA_MACHINE, _SECTION.itemsize)
         if not known or abi not in _ARCHITECTURE_SHIFTS or names >= count:
             raise DamagedCubinError("its header is not a cubin's")
         self._architecture = flags >> _ARCHITECTURE_SHIFTS[abi] & 0xFF
         self._sections = np.frombuffer(self._read(table, count * entry_bytes), _SECTION)
         self._names = self._contents(names)
-        executable = np.flatnonzero(self._sections["flags"] & _EXECUTABLE)
+        executable = np.flatnonzero(self._sections["flags"] & EXECUTABLE)
         starts = self._sections["name"][executable].tolist()
         self._texts = dict(zip(map(self._name, starts), executable.tolist(), strict=True))
 
