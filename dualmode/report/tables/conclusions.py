@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -33,6 +34,9 @@ class Conclusion:
     rows: Sequence[Row]
 
 
+_shared: WeakKeyDictionary[RunSet, list[Conclusion]] = WeakKeyDictionary()
+
+
 def conclusions(results: RunSet) -> list[Conclusion]:
     several = len(results.groups) > 1
     own = (
@@ -44,7 +48,10 @@ def conclusions(results: RunSet) -> list[Conclusion]:
 
 
 def shared_conclusions(results: RunSet) -> list[Conclusion]:
-    return [_side_by_side(found)] if (found := side_by_side(results)) else []
+    """Worked out once, for both the terminal and the page."""
+    if results not in _shared:
+        _shared[results] = [_side_by_side(found)] if (found := side_by_side(results)) else []
+    return _shared[results]
 
 
 def group_conclusions(group: RowGroup) -> list[Conclusion]:
