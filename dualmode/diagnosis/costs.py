@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dualmode.diagnosis.readings import Values
+from dualmode.diagnosis.values import Values
 
 LAUNCH_NS = 2000
 """Starting a grid and seeing it end takes about this long on every recent GPU, whatever the kernel does."""

@@ -15,8 +15,9 @@ import numpy as np
 
 from dualmode.diagnosis.costs import BLOCK_CYCLES, LAUNCH_LIMIT, LAUNCH_NS, WAVE_CYCLES
 from dualmode.diagnosis.model import Gain
-from dualmode.diagnosis.readings import SECTOR_BYTES, Values, first, known, largest, ratio
+from dualmode.diagnosis.readings import SECTOR_BYTES
 from dualmode.diagnosis.signals import Signals
+from dualmode.diagnosis.values import Values, first, known, largest, ratio
 
 # Two units that each need the whole time take 1.19 times as long together.
 _P = 4

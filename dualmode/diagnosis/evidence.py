@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from dualmode.diagnosis import advice, symptoms
 from dualmode.diagnosis.advice import Advice
 from dualmode.diagnosis.occupancy import describe_occupancy
-from dualmode.diagnosis.readings import SECTOR_BYTES, WARP_LANES, Values, first, known, percent, ratio
+from dualmode.diagnosis.readings import SECTOR_BYTES, WARP_LANES
 from dualmode.diagnosis.signals import SATURATED_PCT, Signals
 from dualmode.diagnosis.stalls import REASONS
+from dualmode.diagnosis.values import Values, first, known, percent, ratio
 from dualmode.text.phrases import format_count
 from dualmode.text.units import format_bytes, format_duration_ns
 

@@ -1,13 +1,13 @@
 """Why a kernel takes the time it takes: ranked findings, and the counters behind them."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dualmode.diagnosis.advice import ADVICE, REREADS
+from dualmode.diagnosis.composing import beyond_declared, rule_finding, sections_missing, unknown_finding, with_excess
 from dualmode.diagnosis.demands import Forecast
 from dualmode.diagnosis.hotspots import HotLine, SourcePage
 from dualmode.diagnosis.levels import Level, level_remarks, memory_levels
@@ -15,18 +15,15 @@ from dualmode.diagnosis.model import Bottleneck, Finding
 from dualmode.diagnosis.occupancy import Occupancy, describe_occupancy
 from dualmode.diagnosis.occupancy_remarks import beside_findings
 from dualmode.diagnosis.ranks import Rule, Tier
-from dualmode.diagnosis.readings import Values, first, known, percent, scalar
 from dualmode.diagnosis.rules import RULES
 from dualmode.diagnosis.signals import SATURATED_PCT, Signals
 from dualmode.diagnosis.stalls import Stall
-from dualmode.text.units import format_bytes
+from dualmode.diagnosis.values import Values, first, scalar
 
 if TYPE_CHECKING:
     from dualmode.exports.model import Export
 
 _ALIKE = 1.02
-_FAR_MORE = 1.25
-_NCU_OWN_BYTES = 4e6
 
 
 @dataclass(frozen=True)
@@ -97,12 +94,12 @@ class Diagnoser:
         """Launches of one kernel that are alike in grid, rule and duration share one, so that thousands cost little."""
         if (key := self._likenesses[launch]) not in self._first_findings:
             signals, best = Signals(self._export, launch), int(self._ranks[:, launch].argmax())
-            missing, source = _missing_sections(signals), SourcePage(self._export, launch)
+            missing, source = sections_missing(signals), SourcePage(self._export, launch)
             rank = float(self._ranks[best, launch])
             self._first_findings[key] = (
-                _finding(RULES[best - 1], rank, signals, Forecast(signals), source, missing, leads=True)
+                rule_finding(RULES[best - 1], rank, signals, Forecast(signals), source, missing, leads=True)
                 if best
-                else _unknown(signals, missing)
+                else unknown_finding(signals, missing)
             )
         return self._first_findings[key]
 
@@ -126,15 +123,16 @@ def explain(
     declared_bytes: float | None = None,
 ) -> KernelDiagnosis:
     """For one launch. `ranks` has that of "unknown", then one for each rule."""
-    missing = _missing_sections(signals)
+    missing = sections_missing(signals)
     forecast, named = Forecast(signals), _worth_naming(ranks[1:].tolist())
     findings = [
-        _finding(rule, rank, signals, forecast, source, missing, leads=not at) for at, (rank, rule) in enumerate(named)
+        rule_finding(rule, rank, signals, forecast, source, missing, leads=not at)
+        for at, (rank, rule) in enumerate(named)
     ]
     if not ranks.argmax():
-        findings.insert(0, _unknown(signals, missing))
-    if declared_bytes and (excess := _beyond_declared(signals, declared_bytes)):
-        findings[0] = _with_excess(findings[0], excess)
+        findings.insert(0, unknown_finding(signals, missing))
+    if declared_bytes and (excess := beyond_declared(signals, declared_bytes)):
+        findings[0] = with_excess(findings[0], excess)
     if occupancy := describe_occupancy(signals):
         occupancy = occupancy.for_kernel(signals.kernel, bool(source and source.is_triton))
     return KernelDiagnosis(
@@ -163,92 +161,6 @@ def _worth_naming(ranks: list[float]) -> list[tuple[float, Rule]]:
         if rank > 0 and not repeats and not (second_limit and rank < Tier.LIMIT + SATURATED_PCT / 100):
             kept.setdefault(rule.cause, (rank, rule))
     return list(kept.values())
-
-
-def _missing_sections(s: Signals) -> dict[str, tuple[str, ...]]:
-    """Each section that is missing, with the causes that cannot be ruled out without it."""
-    sections = {
-        "SpeedOfLight": (s.has_throughputs & known(first(s.dram_pct, s.l2_pct)), ()),
-        "LaunchStats": (known(s.waves + s.sms), ("small-grid",)),
-        "Occupancy": (known(s.theoretical_occupancy_pct), ("low-occupancy",)),
-        "SourceCounters": (known(s.traffic.exact_excess_sectors), ("uncoalesced", "bank-conflicts", "local-memory")),
-        "WarpStateStats": (known(s.lanes), ("divergence",)),
-    }
-    return {name: causes for name, (present, causes) in sections.items() if not present}
-
-
-# The causes that can hide behind each symptom.
-_HIDDEN: dict[Bottleneck, tuple[Bottleneck, ...]] = {
-    "dram-bandwidth": ("uncoalesced", "local-memory"),
-    "cache-bandwidth": ("uncoalesced", "bank-conflicts", "local-memory"),
-    "compute": ("divergence",),
-    "latency": ("small-grid", "low-occupancy"),
-}
-
-
-def _finding(
-    rule: Rule,
-    rank: float,
-    s: Signals,
-    forecast: Forecast,
-    source: SourcePage | None,
-    missing: dict[str, tuple[str, ...]],
-    leads: bool,
-) -> Finding:
-    evidence = rule.describe(s)
-    words = evidence.words or ADVICE[rule.cause]
-    hidden = _HIDDEN.get(rule.code, ()) if rule.tier <= Tier.LIMIT else ()
-    unchecked = {cause: section for cause in hidden for section in missing if cause in missing[section]}
-    # A unit is at its roof behind a cause too, but with needless work.
-    done = evidence.done and leads and not unchecked
-    particular = "" if evidence.done else evidence.advice
-    advice = evidence.advice if done else words.for_kernel(s.kernel, bool(source and source.is_triton), particular)
-    figures = evidence.figures
-    if unchecked:
-        sections = ",".join(dict.fromkeys(unchecked.values()))
-        figures += f" (not checked: {', '.join(unchecked)})"
-        advice = f"First check for a hidden cause: add --section {sections}, or use --set full. {advice}"
-    gain = forecast.gain(rule.fix(s, forecast.now)) if rule.fix else None
-    return Finding(
-        code=rule.code,
-        cause=rule.cause,
-        subject=evidence.subject,
-        evidence=figures,
-        explanation=words.explanation,
-        advice=advice,
-        location=source.locate(rule.site) if source and rule.site else None,
-        gain=gain,
-        minor=rank < Tier.UNKNOWN and gain is not None,
-        done=done,
-    )
-
-
-def _unknown(s: Signals, missing: dict[str, tuple[str, ...]]) -> Finding:
-    sections = ",".join(missing or ["SpeedOfLight"])
-    loads = {"SMs": first(s.sm_pct, s.compute_pct), "memory": s.memory_pct, "DRAM": s.dram_pct}
-    seen = ", ".join(f"{unit} at {percent(pct)}" for unit, pct in loads.items() if known(pct))
-    evidence = f"too few counters{f' ({seen})' if seen else ''}; collect the SpeedOfLight section"
-    return Finding(
-        code="unknown",
-        cause="unknown",
-        subject="unknown",
-        evidence=evidence,
-        explanation="To name a bottleneck, dualmode needs the load on the SMs, the caches and DRAM.",
-        advice=f"Profile with ncu and --section {sections}, or with --set full.",
-    )
-
-
-def _beyond_declared(s: Signals, declared_bytes: float) -> str | None:
-    """A few megabytes are ncu's own."""
-    moved = float(s.traffic.dram_bytes)
-    if not (moved >= _FAR_MORE * declared_bytes and moved - declared_bytes >= _NCU_OWN_BYTES and s.dram_pct >= 30):
-        return None
-    return f"DRAM moves {moved / declared_bytes:.1f} times the declared bytes ({format_bytes(moved)})"
-
-
-def _with_excess(finding: Finding, excess: str) -> Finding:
-    finding = replace(finding, evidence=f"{finding.evidence}; {excess}")
-    return replace(finding, advice=REREADS, done=False) if finding.cause == "dram-bandwidth" else finding
 
 
 def _rule_messages(export: "Export", launch: int) -> tuple[RuleMessage, ...]:

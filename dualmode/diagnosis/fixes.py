@@ -17,8 +17,9 @@ from dualmode.diagnosis.costs import (
     tensor_rate,
 )
 from dualmode.diagnosis.demands import Demands
-from dualmode.diagnosis.readings import ACTIVE, ELAPSED, SECTOR_BYTES, WARP_LANES, Values, first, known, largest, ratio
+from dualmode.diagnosis.readings import ACTIVE, ELAPSED, SECTOR_BYTES, WARP_LANES
 from dualmode.diagnosis.signals import Signals
+from dualmode.diagnosis.values import Values, first, known, largest, ratio
 
 # Queues hardly form at a unit below the first load. From the second on, they are what the warps wait in.
 _IDLE_PCT, _LOADED_PCT = 10, 50

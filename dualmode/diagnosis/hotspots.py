@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualmode.diagnosis.authors import library_of
-from dualmode.diagnosis.readings import Values
 from dualmode.diagnosis.source_rows import GLOBAL_ATOMICS, SAMPLES, SourceRows, Stalls, source_rows
 from dualmode.diagnosis.source_view import SourceView, view_of
+from dualmode.diagnosis.values import Values
 from dualmode.exports.listing import SourceLine
 
 if TYPE_CHECKING:

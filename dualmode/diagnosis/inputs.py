@@ -9,8 +9,8 @@ from dualmode.diagnosis import rules
 from dualmode.diagnosis.demands import Forecast
 from dualmode.diagnosis.findings import explain
 from dualmode.diagnosis.ranks import Tier
-from dualmode.diagnosis.readings import Values
 from dualmode.diagnosis.signals import Signals
+from dualmode.diagnosis.values import Values
 
 # A finding's wording branches on its figures, and a branch can read a metric of its own. So there are three launches,
 # on which every counter is low, middling and high.

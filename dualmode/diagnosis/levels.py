@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualmode.diagnosis import symptoms
-from dualmode.diagnosis.readings import first, known, percent, scalar
 from dualmode.diagnosis.signals import BUSY_PCT, DRAM_SHARE_OF_L2, SATURATED_PCT, Signals
+from dualmode.diagnosis.values import first, known, percent, scalar
 from dualmode.text.units import format_bytes
 
 # Loads that are closer than this read as the same, and a lower load draws no attention.

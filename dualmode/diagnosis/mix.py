@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dualmode.diagnosis.hotspots import GLOBAL_ACCESS, WORD_BITS, SourcePage
-from dualmode.diagnosis.readings import ELAPSED, WARP_LANES, Readings, Values, first, ratio, total
+from dualmode.diagnosis.readings import ELAPSED, WARP_LANES, Readings
 from dualmode.diagnosis.traffic import Traffic
+from dualmode.diagnosis.values import Values, first, ratio, total
 
 if TYPE_CHECKING:
     from dualmode.exports.model import Export

@@ -8,7 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from dualmode.diagnosis.advice import ADVICE
-from dualmode.diagnosis.readings import WARP_LANES, GivenReadings, Readings, Values, first, known, ratio, scalar, total
+from dualmode.diagnosis.readings import WARP_LANES, GivenReadings, Readings
+from dualmode.diagnosis.values import Values, first, known, ratio, scalar, total
 from dualmode.runs.records import Device
 from dualmode.text.phrases import format_count
 

@@ -7,8 +7,8 @@ from dualmode.diagnosis import symptoms
 from dualmode.diagnosis.evidence import busiest_unit
 from dualmode.diagnosis.model import Finding
 from dualmode.diagnosis.occupancy import Occupancy
-from dualmode.diagnosis.readings import percent
 from dualmode.diagnosis.signals import SATURATED_PCT, Signals
+from dualmode.diagnosis.values import percent
 from dualmode.text.phrases import format_count
 
 # The last wave, and warps that end a little apart, cost any kernel up to a third of its occupancy.

@@ -14,8 +14,8 @@ from dualmode.diagnosis.demands import Demands, Forecast
 from dualmode.diagnosis.evidence import Evidence
 from dualmode.diagnosis.hotspots import Site
 from dualmode.diagnosis.model import WORTH_FIXING, Bottleneck
-from dualmode.diagnosis.readings import Values, first
 from dualmode.diagnosis.signals import Signals
+from dualmode.diagnosis.values import Values, first
 
 
 class Tier(IntEnum):

@@ -7,9 +7,10 @@ import numpy as np
 
 from dualmode.diagnosis.costs import LAUNCH_NS
 from dualmode.diagnosis.mix import InstructionMix
-from dualmode.diagnosis.readings import ACTIVE, ELAPSED, NUMBER, Readings, Values, first, known, largest, ratio
+from dualmode.diagnosis.readings import ACTIVE, ELAPSED, NUMBER, Readings
 from dualmode.diagnosis.stalls import Stalls
 from dualmode.diagnosis.traffic import Traffic
+from dualmode.diagnosis.values import Values, first, known, largest, ratio
 
 # Each arithmetic pipe: its counters on any architecture, and its name in ncu's messages.
 _PIPES = {

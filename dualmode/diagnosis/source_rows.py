@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualmode.diagnosis.placing import place
-from dualmode.diagnosis.readings import WARP_LANES, Values
+from dualmode.diagnosis.readings import WARP_LANES
 from dualmode.diagnosis.stalls import REASONS
+from dualmode.diagnosis.values import Values
 from dualmode.exports.listing import SourceLine
 
 if TYPE_CHECKING:

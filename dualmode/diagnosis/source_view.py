@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualmode.diagnosis.authors import Author, author_of
-from dualmode.diagnosis.readings import WARP_LANES, Values
+from dualmode.diagnosis.readings import WARP_LANES
 from dualmode.diagnosis.source_rows import SourceRows, Stalls
+from dualmode.diagnosis.values import Values
 from dualmode.exports.listing import SourceLine
 from dualmode.text.phrases import cut_end
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dualmode.diagnosis.readings import NUMBER, Readings, Values, first, known, largest, ratio, total
+from dualmode.diagnosis.readings import NUMBER, Readings
+from dualmode.diagnosis.values import Values, first, known, largest, ratio, total
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from dualmode.diagnosis.readings import SECTOR_BYTES, Values, first, known, largest, ratio
+from dualmode.diagnosis.readings import SECTOR_BYTES
 from dualmode.diagnosis.signals import BUSY_PCT, SATURATED_PCT, Signals
+from dualmode.diagnosis.values import Values, first, known, largest, ratio
 
 # GeForce cards halve the tensor rate with fp32 accumulation, so a perfect GEMM there reads 50%: this is 80% of it.
 _BUSY_GEFORCE_TENSOR_PCT = 40

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dualmode.diagnosis.readings import NUMBER, SECTOR_BYTES, Readings, Values, first, known, ratio, total
+from dualmode.diagnosis.readings import NUMBER, SECTOR_BYTES, Readings
+from dualmode.diagnosis.values import Values, first, known, ratio, total
 
 # Shared memory serves one wavefront per cycle: 32 banks of 4 bytes.
 _WAVEFRONT_BYTES = 128

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 
 from dualmode.diagnosis.occupancy import limiting_resource, shared_bytes
-from dualmode.diagnosis.readings import SECTOR_BYTES, Values, ratio
+from dualmode.diagnosis.readings import SECTOR_BYTES
 from dualmode.diagnosis.signals import Signals
 from dualmode.diagnosis.stalls import REASONS
 from dualmode.diagnosis.symptoms import lacks_wgmma
+from dualmode.diagnosis.values import Values, ratio
 
 
 @dataclass(frozen=True)

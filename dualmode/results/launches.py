@@ -12,7 +12,7 @@ import numpy as np
 
 from dualmode.attribution.torch_trace import TorchHistory
 from dualmode.diagnosis.findings import Diagnoser, KernelDiagnosis
-from dualmode.diagnosis.readings import Values
+from dualmode.diagnosis.values import Values
 from dualmode.exports.model import PROFILER_STEP, Export
 from dualmode.exports.operations import kernel_operations
 from dualmode.results.counters import COUNTERS

@@ -1,4 +1,4 @@
-from dualmode.sweep.job import JournalEntry, Started
+from dualmode.sweep.entries import JournalEntry, Started
 from dualmode.sweep.journal import Journal
 
 

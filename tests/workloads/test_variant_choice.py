@@ -9,8 +9,9 @@ from dualmode.results.model import RunSet, exit_status
 from dualmode.results.speedups import live_speedups
 from dualmode.runs.records import Note
 from dualmode.runs.settings import BenchSettings
+from dualmode.sweep.entries import Built, JournalEntry, Trying
 from dualmode.sweep.execute import execute
-from dualmode.sweep.job import Built, JournalEntry, Task, Trying
+from dualmode.sweep.job import Task
 from dualmode.sweep.journal import Journal
 from dualmode.sweep.worker.attempt import CaseAttempt
 from dualmode.workloads.variant_choice import require_known_variants

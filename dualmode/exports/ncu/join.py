@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dualmode.exports.model import Export, nearest_first
 from dualmode.exports.ncu.source import launch_targets, relaunched
-from dualmode.exports.tables.units import Floats
+from dualmode.statistics import Floats
 from dualmode.text.kernel_names import parse_name
 
 _PAGES = ("raw", "details", "summary", "source", "instructions")

@@ -14,7 +14,7 @@ from dualmode.exports.ncu.ranges import DEFAULT_DOMAIN, ncu_ranges, ncu_start_en
 from dualmode.exports.tables import units
 from dualmode.exports.tables.numbers import Cells, Doubt, small_number
 from dualmode.exports.tables.table import Table, TableForm
-from dualmode.exports.tables.units import Floats
+from dualmode.statistics import Floats
 from dualmode.text.phrases import format_first
 
 DURATION = "gpu__time_duration.sum"

@@ -14,7 +14,7 @@ from dualmode.exports.listing import Listing
 from dualmode.exports.model import LAUNCHES, SOURCE, Export, frame
 from dualmode.exports.ncu.instructions import read_listings
 from dualmode.exports.tables.table import HeaderBlock, Table, TableForm
-from dualmode.exports.tables.units import Floats
+from dualmode.statistics import Floats
 
 _TEXT = ("Address Space", "Access Operation", "Access Size")
 _TEXT_KEYS = {"source", *map(str.lower, _TEXT)}

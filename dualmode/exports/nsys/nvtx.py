@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dualmode.exports.model import Export
-from dualmode.exports.tables.units import Floats
+from dualmode.statistics import Floats
 
 T = TypeVar("T")
 Rows = NDArray[np.intp]

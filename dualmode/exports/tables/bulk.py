@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dualmode.exports.tables.table import Coded, Table
-from dualmode.exports.tables.units import Floats
+from dualmode.statistics import Floats
 
 # With a decimal mark that no file has, pandas converts only whole numbers, and leaves the rest to the NumberReader.
 _NO_MARK = "\x01"

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from dualmode.exports.tables.headings import find_column, heading
 from dualmode.exports.tables.numbers import NumberReader
-from dualmode.exports.tables.table import Table, TableForm, find_column, heading
+from dualmode.exports.tables.table import Table, TableForm
 from dualmode.runs.records import Note
 from dualmode.runs.settings import Tool
 from dualmode.text.escaping import quoted

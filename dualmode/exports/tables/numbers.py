@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from dualmode.exports.model import DecimalMark
 from dualmode.exports.tables import units
-from dualmode.exports.tables.units import Floats
+from dualmode.statistics import Floats
 
 Cells = NDArray[np.object_]
 Doubts = NDArray[np.int8]

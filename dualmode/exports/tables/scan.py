@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 from dualmode.errors import UsageError
 from dualmode.exports.tables.bulk import add_block, is_name
 from dualmode.exports.tables.found import Found
+from dualmode.exports.tables.headings import heading
 from dualmode.exports.tables.numbers import is_missing
-from dualmode.exports.tables.table import HeaderBlock, Table, TableForm, heading
+from dualmode.exports.tables.table import HeaderBlock, Table, TableForm
 from dualmode.exports.tables.text import DELIMITERS, Lines, Splitter
 
 _SPLITTERS = [Splitter(delimiter) for delimiter in DELIMITERS]

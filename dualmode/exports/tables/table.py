@@ -1,12 +1,9 @@
 """One table of an export, held by column, and the description of a form that such a table can have."""
 
-import re
-import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,37 +14,14 @@ from numpy.typing import NDArray
 from dualmode.errors import UsageError
 from dualmode.exports.model import Export
 from dualmode.exports.tables import units
+from dualmode.exports.tables.headings import find_column, heading
 from dualmode.exports.tables.numbers import TOO_LARGE_A_SIZE, Cells, Doubt, Doubts, NumberReader, dimensions, flagged
-from dualmode.exports.tables.units import Floats
 from dualmode.runs.settings import Tool
+from dualmode.statistics import Floats
 from dualmode.text.phrases import cut_end
 
 _CHUNK_CELLS = 200_000
-_MISREAD_MICRO = re.compile("Âµ|Î¼")  # UTF-8 that was taken for Windows-1252, by a spreadsheet or among stray bytes
-_UNIT_IN_HEADING = re.compile(r"(.*?)\s*(?:\[([^\]]*)\](?:[\"\s]*\(.*\))?|\((%|[A-Za-zµμ/]{1,12})\))")
-# ncu's GUI can put a column's total, in nanoseconds, where its unit belongs.
-_TOTAL_IN_HEADING = re.compile(r'(Duration)["\s]*\((\d[\d.,e+ ]{0,30})\)', re.IGNORECASE)
 _LONGEST_HEADING = 80
-
-
-@dataclass(frozen=True)
-class Heading:
-    printed: str
-    name: str  # without the unit
-    key: str  # for look-up: lower case, with single spaces
-    unit: str
-    total: str = ""
-
-
-@lru_cache(maxsize=8192)
-def heading(cell: str) -> Heading:
-    """`Duration (ns)`, `Duration(nsec)` and `Duration [us]` all have the key `duration`."""
-    cell = " ".join(unicodedata.normalize("NFKC", _MISREAD_MICRO.sub("µ", cell)).split())
-    if match := _TOTAL_IN_HEADING.fullmatch(cell):
-        return Heading(cell, match[1], match[1].lower(), "", match[2])
-    match = _UNIT_IN_HEADING.fullmatch(cell) if len(cell) < 1000 else None
-    name, unit = (match[1], match[2] or match[3] or "") if match else (cell, "")
-    return Heading(cell, name, name.lower(), unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +47,6 @@ class HeaderBlock:
     line: int
     first_row: int
     preamble: Mapping[str, str]  # the `name,value` lines just above the header
-
-
-def find_column(keys: Sequence[str], column: str) -> int | None:
-    return next((keys.index(key) for key in column.split("|") if key in keys), None)
 
 
 class Coded(NamedTuple):

@@ -4,9 +4,8 @@ import re
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from dualmode.statistics import Floats
 
 _NANOSECONDS = {
     name: factor

@@ -10,8 +10,8 @@ from dualmode.errors import MachineError, UsageError
 from dualmode.runs.folder import cases_profiled
 from dualmode.runs.records import CaseSpec, Note
 from dualmode.runs.sanitized import CHECKS
+from dualmode.sweep.entries import Done, Refused
 from dualmode.sweep.events import Remark, StageFinished, StageStarted
-from dualmode.sweep.job import Done, Refused
 from dualmode.sweep.journal import Journal
 from dualmode.sweep.request import Stage
 from dualmode.sweep.slurm.cluster import Cluster

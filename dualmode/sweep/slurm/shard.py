@@ -5,8 +5,8 @@ from pathlib import Path
 
 from dualmode.errors import DualmodeError
 from dualmode.runs.folder import RunFolder
+from dualmode.sweep.entries import Done, Refused
 from dualmode.sweep.events import Event
-from dualmode.sweep.job import Done, Refused
 from dualmode.sweep.journal import Journal
 from dualmode.sweep.request import Request
 from dualmode.sweep.supervisor.devices import find_slots

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from dualmode.errors import MachineError
-from dualmode.sweep.job import Opened, require_model
+from dualmode.sweep.entries import Opened
+from dualmode.sweep.job import require_model
 from dualmode.sweep.supervisor.bench_stage import plain_worker
 from dualmode.sweep.supervisor.cause import cause_of_end
 from dualmode.sweep.supervisor.plan import GpuSlot

@@ -13,9 +13,10 @@ import msgspec
 from dualmode.processes import Waiting, python_module
 from dualmode.runs.records import Machine, Note, ProfiledCase
 from dualmode.runs.writing import cannot_write
-from dualmode.sweep import job as said
+from dualmode.sweep import entries as said
+from dualmode.sweep.entries import JournalEntry, Phase
 from dualmode.sweep.events import CaseFinished, CaseStarted, Event, Remark
-from dualmode.sweep.job import Briefing, Job, JournalEntry, Order, Phase, Task
+from dualmode.sweep.job import Briefing, Job, Order, Task
 from dualmode.sweep.journal import Journal
 from dualmode.sweep.quiet import starting_mark
 from dualmode.sweep.request import Stage

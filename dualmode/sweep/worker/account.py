@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from dualmode.sweep.job import JournalEntry, Outdated
+from dualmode.sweep.entries import JournalEntry, Outdated
 from dualmode.sweep.journal import Journal
 from dualmode.sweep.uses import FirstCaseBuilt
 from dualmode.sweep.worker.freshness import Inheritance

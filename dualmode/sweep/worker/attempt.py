@@ -13,7 +13,8 @@ from dualmode.gpu.protocol import Gpu
 from dualmode.profiling.iteration import profile_case
 from dualmode.runs.records import CaseRecord, Note, ProfiledCase
 from dualmode.runs.settings import BenchSettings
-from dualmode.sweep.job import Built, JournalEntry, Task, Trying
+from dualmode.sweep.entries import Built, JournalEntry, Trying
+from dualmode.sweep.job import Task
 from dualmode.sweep.journal import Journal
 from dualmode.timing.measure import measure_case
 from dualmode.workloads.case import Case, Function

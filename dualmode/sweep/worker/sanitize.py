@@ -10,7 +10,8 @@ from dualmode.runs.sanitized import SanitizerCheck
 from dualmode.runs.settings import BenchSettings
 from dualmode.sanitizing.calls import WatchedCalls
 from dualmode.sanitizing.watch import SanitizerWatch, WatchLostError
-from dualmode.sweep.job import Called, Faulted, JournalEntry, Task, Trying
+from dualmode.sweep.entries import Called, Faulted, JournalEntry, Trying
+from dualmode.sweep.job import Task
 from dualmode.sweep.journal import Journal
 from dualmode.workloads.definition import Workload
 

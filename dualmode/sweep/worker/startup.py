@@ -16,7 +16,8 @@ from dualmode.errors import DualmodeError, MachineError
 from dualmode.gpu import presence
 from dualmode.processes import prepare_log
 from dualmode.runs.writing import cannot_write
-from dualmode.sweep.job import Briefing, Entered, JournalEntry, Order, Refused, Started
+from dualmode.sweep.entries import Entered, JournalEntry, Refused, Started
+from dualmode.sweep.job import Briefing, Order
 from dualmode.sweep.journal import Journal
 from dualmode.sweep.quiet import Quiet, starting_mark
 from dualmode.sweep.worker.preloading import Preloader

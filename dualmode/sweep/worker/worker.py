@@ -17,23 +17,10 @@ from dualmode.gpu.protocol import Gpu
 from dualmode.lineinfo.switch import lines_in_builds, lines_in_kernels
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Note
+from dualmode.sweep.entries import Began, Described, Done, Ended, Entered, Faulted, JournalEntry, Opened
 from dualmode.sweep.events import Remark
 from dualmode.sweep.gpu_lock import gpu_lock
-from dualmode.sweep.job import (
-    Began,
-    Describe,
-    Described,
-    Done,
-    Ended,
-    Entered,
-    Faulted,
-    Job,
-    JournalEntry,
-    Opened,
-    Order,
-    Task,
-    require_model,
-)
+from dualmode.sweep.job import Describe, Job, Order, Task, require_model
 from dualmode.sweep.journal import Journal
 from dualmode.sweep.quiet import Quiet
 from dualmode.sweep.worker.account import Account

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from dualmode.errors import UsageError
 from dualmode.runs.names import case_id
 from dualmode.runs.records import CaseSpec, Value, WorkloadInfo
-from dualmode.text.escaping import quoted, shortened
-from dualmode.text.phrases import list_valid
+from dualmode.text.escaping import shortened
 from dualmode.workloads.axes.limits import MAX_CASES
-from dualmode.workloads.axes.ranges import Series, parse_series
+from dualmode.workloads.axes.overrides import axis_names, parse_overrides
+from dualmode.workloads.axes.ranges import Series
 from dualmode.workloads.axes.shape_file import GEMM_AXES, Shape, ShapeFile
 from dualmode.workloads.axes.shapes import read_shapes
 from dualmode.workloads.axes.values import match_name
@@ -58,7 +58,7 @@ def expand_cases(
 ) -> Expansion:
     """Every case, small problems first. `overrides` are `AXIS=V1,V2` texts; `shapes` is a path or a shipped list."""
     workloads = _distinct(workloads)
-    given = _parse_overrides(workloads, overrides)
+    given = parse_overrides(workloads, overrides)
     file = None if shapes is None else read_shapes(shapes, workloads)
     if (count := sum(_count(workload, given[workload.name], file) for workload in workloads)) > MAX_CASES:
         size = f"{count:,}" if count < 10**18 else "over 10^18"
@@ -104,36 +104,9 @@ def _distinct(workloads: Sequence[WorkloadInfo]) -> list[WorkloadInfo]:
     return list(by_name.values())
 
 
-def _parse_overrides(workloads: Sequence[WorkloadInfo], overrides: Sequence[str]) -> dict[str, dict[str, Series]]:
-    """For each workload, the values that `-p` gives its axes. Two options for one axis add up."""
-    given: dict[str, dict[str, Series]] = {workload.name: {} for workload in workloads}
-    for override in overrides:
-        name, equals, text = (part.strip() for part in override.partition("="))
-        option = f"-p {shortened(override)}"
-        if not equals:
-            raise UsageError(f"{option}: write AXIS=VALUE, or AXIS=V1,V2 for several, without spaces.")
-        matches = [(w, axis) for w in workloads for axis in w.axes if axis.name == match_name(name, _names(w))]
-        if not matches:
-            valid = list_valid(shortened(name), (axis for workload in workloads for axis in _names(workload)))
-            raise UsageError(f"{option}: {quoted(name)} is not an axis of {' or '.join(given)}. {valid}")
-        for workload, axis in matches:
-            try:
-                series = parse_series(axis, text)
-            except UsageError as error:
-                owner = f" for {workload.name}" if len(workloads) > 1 else ""
-                raise UsageError(f"{option}{owner}: {error}") from None
-            earlier = given[workload.name].get(axis.name, Series(()))
-            given[workload.name][axis.name] = Series(earlier.parts + series.parts)
-    return given
-
-
-def _names(workload: WorkloadInfo) -> list[str]:
-    return [axis.name for axis in workload.axes]
-
-
 def _columns(file: ShapeFile, workload: WorkloadInfo) -> dict[str, str]:
     """The file's column for each axis that has one."""
-    return {axis: column for column in file.columns if (axis := match_name(column, _names(workload)))}
+    return {axis: column for column in file.columns if (axis := match_name(column, axis_names(workload)))}
 
 
 def _column_warnings(

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from dualmode.workloads.buffers.reach import PLAIN, Place, Reach
+from dualmode.workloads.buffers.holders import PLAIN, Place
+from dualmode.workloads.buffers.reach import Reach
 
 _ABSENT = object()
 

@@ -14,8 +14,9 @@ from dualmode.gpu.protocol import Enqueue, Gpu, TimerRefusedError
 from dualmode.workloads.buffers import autograd
 from dualmode.workloads.buffers.backup import Backup, Region, ids_in
 from dualmode.workloads.buffers.changes import changes, differences, resized, rewind, shapes
+from dualmode.workloads.buffers.holders import Place
 from dualmode.workloads.buffers.operands import Operands, roots_of
-from dualmode.workloads.buffers.reach import ForeignArray, HeldArray, Place, Reach
+from dualmode.workloads.buffers.reach import ForeignArray, HeldArray, Reach
 from dualmode.workloads.case import Case
 
 Step = tuple[Callable[[Any], object], Any]
