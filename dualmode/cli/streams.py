@@ -34,6 +34,16 @@ def replace_streams() -> Outlet:
     return stdout
 
 
+def stdout_is_lost() -> bool:
+    """Whether nothing more can reach its reader. A pipe or a terminal shows this without a write."""
+    outlet = getattr(getattr(sys.stdout, "buffer", None), "raw", None)
+    if not isinstance(outlet, Outlet):
+        return False
+    ends = select.poll()
+    ends.register(outlet, select.POLLERR | select.POLLHUP)
+    return bool(outlet.error or ends.poll(0))
+
+
 def _as_text(outlet: Outlet, original: TextIO | None) -> TextIO:
     encoding = original.encoding if original else "utf-8"
     return io.TextIOWrapper(io.BufferedWriter(outlet), encoding, "backslashreplace", line_buffering=True)

@@ -1,4 +1,4 @@
-"""`--watch`: each run's report, its change from the last good one, and any error, until Ctrl-C."""
+"""`--watch`: each run's report, its change from the last good one, and any error, until Ctrl-C or the reader leaves."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -6,9 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+import typer
+
 from dualmode.cli.concluding import Show, conclude
 from dualmode.cli.output import say, say_error
 from dualmode.cli.progress import progress
+from dualmode.cli.streams import stdout_is_lost
 from dualmode.comparison.compare import compare
 from dualmode.errors import DualmodeError, MachineError, UsageError
 from dualmode.report.comparison.changes import change_lines
@@ -35,7 +38,8 @@ def watch_forever(request: Request, targets: Sequence[str], shapes: str | None, 
     with Watch(request, select, WatchedFiles(files, others)) as watch:
         history = _History(request)
         while True:
-            saved = _measure(watch, history, show) or watch.files.wait_for_save(partial(_say_waiting, watch))
+            saved = _measure(watch, history, show)
+            saved = saved or watch.files.wait_for_save(partial(_say_waiting, watch), _end_if_unread)
             names = format_first((path.name for path in saved), _NAMES_SHOWN)
             say(f"\n{datetime.now():%H:%M:%S} Saved: {one_line(names)}")
 
@@ -58,6 +62,12 @@ def _measure(watch: Watch, history: "_History", show: Show) -> list[Path]:
 
 def _say_waiting(watch: Watch) -> None:
     say(f"Watching {format_count(len(watch.files), 'file')}. Press Ctrl-C to stop.")
+
+
+def _end_if_unread() -> None:
+    """Otherwise `| head` would leave it measuring on every save, for nobody."""
+    if stdout_is_lost():
+        raise typer.Exit
 
 
 class _History:

@@ -80,6 +80,15 @@ def test_each_save_is_measured_against_the_last_good_run_whatever_went_wrong_bet
     assert (tmp_path / "runs/2/report.html").is_file()
 
 
+@pytest.mark.parametrize("last_line", ["^Watching", ""], ids=["while it waits", "during a run"])
+def test_it_ends_when_its_reader_has_gone_and_keeps_the_run(tmp_path, last_line):
+    with watch_in(tmp_path, {"kernel.py": kernel()}) as watch:
+        watch.until(last_line)
+        watch.process.stdout.close()
+        assert watch.process.wait(60) == 0
+    assert (tmp_path / "runs/1/report.html").is_file()
+
+
 def test_an_edit_that_the_bytecode_cache_would_miss_is_timed_and_profiled(tmp_path, monkeypatch):
     def version(us):
         return kernel(us, top=f"print({us}, file=open('versions', 'a'), flush=True)")

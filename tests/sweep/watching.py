@@ -55,4 +55,4 @@ def watching(folder, files, *arguments, libraries=()):
         yield Watching(process, folder)
     finally:
         process.send_signal(signal.SIGINT)
-        process.communicate()
+        process.wait() if process.stdout.closed else process.communicate()

@@ -87,8 +87,12 @@ class WatchedFiles:
         self._spoilt_runs = Counter({path: self._spoilt_runs[path] for path in self._changed_in_run})
         self._being_timed = None
 
-    def wait_for_save(self, on_waiting: Callable[[], None]) -> list[Path]:
-        """A save counts even if it changes nothing, which is the way to ask for another run."""
+    def wait_for_save(self, on_waiting: Callable[[], None], on_look: Callable[[], None]) -> list[Path]:
+        """A save counts even if it changes nothing, which is the way to ask for another run.
+
+        `on_look` is called before each look at the files, and may raise to end the wait.
+        """
+        on_look()
         if edited := self.edited():
             return edited
         on_waiting()
@@ -97,6 +101,7 @@ class WatchedFiles:
         for _ in watchfiles.watch(
             *folders, watch_filter=None, step=_SETTLE_MS, rust_timeout=_LOOK_MS, yield_on_timeout=True, recursive=False
         ):
+            on_look()
             before, listed = listed, list(map(_stamp, folders))
             new = [path for path in self._found() if path not in self._seen] if listed != before else []
             if saved := new + [path for path, seen in self._seen.items() if _stamp(path) not in (seen.stamp, None)]:
