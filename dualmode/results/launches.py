@@ -41,7 +41,7 @@ class Recording:
 
     @cached_property
     def launch_sites(self) -> Sequence[Site] | None:
-        """For each launch of a trace that has the host's operators."""
+        """For each launch of a trace of torch.profiler. A comparison needs no more, and so builds no `RecordedStep`."""
         if self.export.host is None:
             return None
         return [origin.site for origin in TorchHistory(self.export).origins(kernel_operations(self.export))]

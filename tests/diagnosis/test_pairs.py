@@ -8,10 +8,9 @@ import pytest
 
 import dualmode as dm
 from dualmode.exports.readers import read_export
-from dualmode.results.model import RunSet
-from dualmode.runs.folder import RunFolder
 from tests.conftest import ROOT
 from tests.diagnosis.kernels import DATA, diagnose
+from tests.results.runs import published
 
 ARCHIVES = sorted((DATA / "pairs").glob("*.tar.xz"))
 
@@ -47,7 +46,7 @@ def test_the_manuals_tables_are_the_recorded_ones(script, recordings, capsys):
 
 def test_the_manuals_findings_are_the_recorded_ones(pairs):
     counted, uncounted = pairs["matrix_vector"].first, pairs["add_bias"].rows["slow"].lead.finding
-    transpose = RunSet.of(RunFolder(ROOT / "reports/transpose").read()).rows[3]
+    transpose = published("transpose").rows[3]
     lines = [counted.headline, counted.gain, uncounted.headline, uncounted.gain, uncounted.advice]
     lines += [transpose.lead.finding.headline, *transpose.share_remarks()]
     manual = (ROOT / "docs/diagnosis.md").read_text()

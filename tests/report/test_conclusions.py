@@ -1,15 +1,9 @@
 from dualmode.report.tables.conclusions import conclusions
 from dualmode.report.terminal.report import render
 from dualmode.results.model import RunSet
-from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Note, Work
-from tests.conftest import ROOT
 from tests.report.test_terminal import table, text
-from tests.results.runs import measurement, record, spec, write_run
-
-
-def recorded(name):
-    return RunSet.of(RunFolder(ROOT / "reports" / name).read())
+from tests.results.runs import measurement, published, record, spec, write_run
 
 
 def run(path, records):
@@ -31,11 +25,11 @@ def test_workloads_on_the_same_problems_stand_side_by_side(tmp_path):
 
 
 def test_cublas_has_its_name_and_is_what_the_others_are_measured_against():
-    assert table(recorded("gemm-depth"), "side by side")[-3:-1] == [
+    assert table(published("gemm-depth"), "side by side")[-3:-1] == [
         "fastest cuBLAS CUTLASS best of CUTLASS wmma plain wmma double-buffered",
         "cuBLAS 762 491 (0.65×) tile=256x128x32 stages=5 205 (0.27×) 250 (0.33×) !",
     ]
-    assert conclusions(recorded("gemm-depth"))[0].title == "Side by side"
+    assert conclusions(published("gemm-depth"))[0].title == "Side by side"
 
 
 def test_a_library_that_two_workloads_call_is_named_with_each(tmp_path):
@@ -85,7 +79,7 @@ def test_workloads_that_only_share_an_axis_name_do_not(reference):
 
 
 def test_every_cliff_has_its_fall_its_padding_and_its_cause():
-    lines = table(recorded("gemm-sweep"), "cliffs")
+    lines = table(published("gemm-sweep"), "cliffs")
     assert lines[1:3] == [
         "from to fall pad to saves likely cause",
         "2048 2049 87% 2560 74% not a multiple of 8; falls back to a kernel for sm_75",
@@ -126,5 +120,5 @@ def test_the_winner_of_each_problem_is_named_with_its_ties_and_its_doubt(tmp_pat
 
 
 def test_a_sweep_of_sizes_alone_has_no_winner():
-    assert "standing" not in text(render(recorded("gemm-sweep")))
-    assert [each.title for each in conclusions(recorded("gemm-sweep"))] == ["Cliffs", "Padding"]
+    assert "standing" not in text(render(published("gemm-sweep")))
+    assert [each.title for each in conclusions(published("gemm-sweep"))] == ["Cliffs", "Padding"]

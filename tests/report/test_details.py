@@ -9,10 +9,9 @@ import pytest
 import dualmode as dm
 from dualmode.report.html.measurement_facts import measurement_facts
 from dualmode.results.model import RunSet
-from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Note, Telemetry, TracedKernel
 from tests.conftest import ROOT
-from tests.results.runs import add_profile, measurement, ncu_export, nvtx, record, spec, write_run
+from tests.results.runs import add_profile, measurement, ncu_export, nvtx, published, record, spec, write_run
 
 CASE = spec(n=1)
 CAPPED = Telemetry(sm_clock_mhz=1400, power_w=690, throttle_reasons=("power-cap",))
@@ -43,7 +42,7 @@ def terminal(name):
 
 
 def test_a_trusted_row_with_a_throttle_reason_says_why_it_is_trusted():
-    row = RunSet.of(RunFolder(ROOT / "reports/gemm").read()).rows[4]
+    row = published("gemm").rows[4]
     found = dict(measurement_facts(row))
     assert (row.trust, found["throttling"]) == (
         "trusted",

@@ -8,6 +8,7 @@ import random
 import re
 from pathlib import Path
 
+from dualmode.results.model import RunSet
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.names import RANGE_PREFIX, case_id, range_name
 from dualmode.runs.records import (
@@ -153,6 +154,11 @@ def nsys_export(ranges):
 
 def recorded(name):
     return lzma.decompress((DATA / f"{name}.csv.xz").read_bytes()).decode()
+
+
+def published(name):
+    """One of the real runs in reports/."""
+    return RunSet.of(RunFolder(DATA.parents[1] / "reports" / name).read())
 
 
 def _axpy(n):

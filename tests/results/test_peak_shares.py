@@ -5,20 +5,14 @@ import itertools
 import pytest
 
 from dualmode.results.model import RunSet
-from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Work
-from tests.conftest import ROOT
 from tests.diagnosis.kernels import NAMES, PLAIN
-from tests.results.runs import add_profile, measurement, ncu_export, nvtx, record, spec, write_run
+from tests.results.runs import add_profile, measurement, ncu_export, nvtx, published, record, spec, write_run
 
 CASE = spec(n=1)
 READ, WRITTEN = "dram__bytes_read.sum", "dram__bytes_write.sum"
 PERCENT_BYTES = 4_814_304  # 1% of what an H200's DRAM moves in 100 µs
 PERCENT_FP16 = 4096 * 132 * 1980
-
-
-def recorded_rows(name):
-    return RunSet.of(RunFolder(ROOT / "reports" / name).read()).rows
 
 
 @pytest.fixture
@@ -42,14 +36,14 @@ def moving(percent, written=0):
 
 
 def test_the_transposes_67_and_74_percent_differ_by_the_output_that_stays_in_l2():
-    assert recorded_rows("transpose")[3].share_remarks() == (
+    assert published("transpose").rows[3].share_remarks() == (
         "The row's 74% of peak is the declared 134 MB in 37.9 µs. DRAM's 67% under ncu is 113 MB in 35.1 µs: "
         "21.4 MB of output was still in L2 when the kernel ended.",
     )
 
 
 def test_a_gemms_76_and_72_percent_are_the_same_work_in_other_cycles():
-    (remark,) = recorded_rows("gemm")[2].share_remarks()
+    (remark,) = published("gemm").rows[2].share_remarks()
     assert remark == (
         "The row's 76% of peak is the declared FLOPs in 41,700 cycles. "
         "The tensor pipe's 72% under ncu is the same work in 44,400 cycles."
@@ -57,20 +51,20 @@ def test_a_gemms_76_and_72_percent_are_the_same_work_in_other_cycles():
 
 
 def test_a_pipe_that_is_busier_than_the_flops_need_names_mma_sync_where_the_kernel_uses_it():
-    (plain,) = (row for row in recorded_rows("gemm-depth") if row.variant == "plain")
+    (plain,) = (row for row in published("gemm-depth").rows if row.variant == "plain")
     assert plain.share_remarks()[0].endswith(
         "need 67% of them. The kernel uses mma.sync, which has at most two thirds of the peak rate."
     )
 
 
 def test_the_rate_in_the_finding_on_mma_sync_is_the_one_that_the_rows_measured():
-    rows = [row for row in recorded_rows("gemm-depth") if row.lead.finding.cause == "mma-sync"]
+    rows = [row for row in published("gemm-depth").rows if row.lead.finding.cause == "mma-sync"]
     assert {"two thirds" in row.lead.finding.headline for row in rows} == {True}
     assert [row.roofline.peak_pct / row.counter("tensor_pct") for row in rows] == pytest.approx([2 / 3] * 8, abs=0.01)
 
 
 def test_a_steps_operator_is_set_against_its_own_kernel_and_a_copy_is_not():
-    step = recorded_rows("decoder-block")[0].explanation
+    step = published("decoder-block").rows[0].explanation
     assert [step.share_remarks(row) for row in (step.rows[0], step.rows[2])] == [
         (),
         ("The row's 83% of peak is the inferred 269 MB in 96.6 µs. DRAM's 88% under ncu is 271 MB in 91.5 µs.",),
@@ -79,7 +73,7 @@ def test_a_steps_operator_is_set_against_its_own_kernel_and_a_copy_is_not():
 
 def test_shares_that_agree_need_no_remark(remarks):
     assert remarks(Work(bytes=80 * PERCENT_BYTES), dram=81, **moving(81)) == ""
-    assert recorded_rows("gemm")[3].share_remarks() == ()
+    assert published("gemm").rows[3].share_remarks() == ()
 
 
 @pytest.mark.parametrize(
@@ -121,7 +115,7 @@ def test_a_range_that_passes_the_roof_says_where_the_speed_up_must_stop(remarks)
 
 
 def test_a_brief_remark_leaves_out_a_figure_that_the_headline_lacks():
-    naive = recorded_rows("transpose")[0]
+    naive = published("transpose").rows[0]
     assert ("DRAM's 5.0%" in naive.share_remarks()[0], "DRAM's" in "".join(naive.share_remarks(True))) == (True, False)
 
 

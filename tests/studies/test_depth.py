@@ -1,10 +1,8 @@
 import pytest
 
-from dualmode.results.model import RunSet
-from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import Work
 from dualmode.studies.depth import fit_depth
-from tests.conftest import ROOT
+from tests.results.runs import published
 from tests.studies.groups import group, timed
 
 PEAK = 4096 * 132 * 1980e-6
@@ -97,6 +95,6 @@ def test_one_depth_or_no_depth_axis_is_no_study():
 
 
 def test_the_recorded_depths_give_the_errors_in_the_manual():
-    cutlass = next(g for g in RunSet.of(RunFolder(ROOT / "reports/gemm-depth").read()).groups if "stages" in g.axes)
+    cutlass = next(g for g in published("gemm-depth").groups if "stages" in g.axes)
     fits = [found.plain for found in fit_depth(cutlass)]
     assert [(round(fit.mean_error_pct, 1), round(fit.held_out_error_pct)) for fit in fits] == [(5.6, 14), (8.4, 20)]

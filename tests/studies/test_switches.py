@@ -3,11 +3,9 @@ import random
 
 import pytest
 
-from dualmode.results.model import RunSet
-from dualmode.runs.folder import RunFolder
 from dualmode.runs.records import TracedKernel, Work
 from dualmode.studies.switches import SwitchPoints, switch_points
-from tests.conftest import ROOT
+from tests.results.runs import published
 from tests.studies.groups import group, timed
 
 
@@ -214,7 +212,7 @@ def test_four_sizes_may_move_together():
 
 
 def test_the_recorded_sweep_has_the_cliffs_and_paddings_in_the_manual():
-    found = switch_points(*RunSet.of(RunFolder(ROOT / "reports/gemm-sweep").read()).groups)
+    found = switch_points(*published("gemm-sweep").groups)
     (sweep,) = found.sweeps
     assert (len(sweep.rows), len(sweep.switches), len(sweep.cliffs)) == (29, 28, 8)
     padded = {cliff.sizes[1]: padding.padded[0] for _, cliff, padding in found.cliffs}

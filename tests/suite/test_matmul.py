@@ -52,13 +52,6 @@ def measure(gpu, bindings):
     return run
 
 
-@pytest.fixture(params=["whole", "folded"])
-def either_check(request, monkeypatch):
-    if request.param == "folded":
-        monkeypatch.setattr(matmul_case, "FULL_CHECK_FLOPS", 0)
-        monkeypatch.setattr(matmul_check, "_CHUNK", 2 * matmul_check.FOLD)
-
-
 def assert_passes(rows):
     for row in rows.values():
         assert (row.status, row.check and row.check.verdict) == ("ok", "passed"), row.notes

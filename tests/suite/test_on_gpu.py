@@ -7,7 +7,7 @@ import pytest
 
 import dualmode as dm
 from dualmode.gpu.opening import open_gpu
-from dualmode.suite import matmul_case, matmul_check
+from dualmode.suite import matmul_case
 from dualmode.suite.copy import copy
 from dualmode.suite.cublas import cublas_gemm
 from dualmode.suite.cutlass import cutlass, headers
@@ -60,13 +60,6 @@ def passes(case, cache="warm"):
     assert set(rows["timer"]) == {"graph"}
     assert "reference-precision" not in str(list(rows["notes"]))
     return rows
-
-
-@pytest.fixture(params=["whole", "folded"])
-def either_check(request, monkeypatch):
-    if request.param == "folded":
-        monkeypatch.setattr(matmul_case, "FULL_CHECK_FLOPS", 0)
-        monkeypatch.setattr(matmul_check, "_CHUNK", 2 * matmul_check.FOLD)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -24,6 +24,10 @@ def codes(row):
     return [note.code for note in row.notes]
 
 
+def note(row, code):
+    return next(note for note in row.notes if note.code == code)
+
+
 @pytest.fixture
 def measure():
     """The rows of a case that `build` makes, on a scripted GPU."""

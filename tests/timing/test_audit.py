@@ -5,11 +5,12 @@ import dualmode as dm
 from dualmode.runs.callers import Caller
 from dualmode.runs.records import Telemetry
 from tests.scripted.gpu import ScriptedGpu, launch
+from tests.timing import cases
 from tests.timing.cases import codes, doubler, doubling_case
 
 
 def note(row, code):
-    return str(next(note for note in row.notes if note.code == code))
+    return str(cases.note(row, code))
 
 
 def test_a_sinking_clock_is_drift(measure):

@@ -14,7 +14,7 @@ from dualmode.runs.settings import BenchSettings
 from dualmode.workloads.buffers.operands import build_case
 from dualmode.workloads.buffers.reach import Reach
 from tests.scripted.gpu import L2_BYTES, ScriptedGpu, launch, refuse
-from tests.timing.cases import codes, doubler, doubling_case
+from tests.timing.cases import codes, doubler, doubling_case, note
 
 WARM_US, COLD_US = 20, 30
 WEIGHT = None
@@ -33,7 +33,7 @@ def time_us(row):
 
 
 def evidence(row, code):
-    return next(note.evidence for note in row.notes if note.code == code)
+    return note(row, code).evidence
 
 
 class Layer:

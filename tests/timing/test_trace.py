@@ -10,7 +10,7 @@ from dualmode.gpu.protocol import Activity, Operation, TraceUnavailableError
 from dualmode.gpu.tracing.blocks import by_block
 from dualmode.timing.launches import TracedBlock
 from tests.scripted.gpu import ScriptedGpu, capturing, launch
-from tests.timing.cases import codes
+from tests.timing.cases import codes, note
 
 
 @pytest.fixture
@@ -20,10 +20,6 @@ def row(measure):
         return only
 
     return run
-
-
-def note(row, code):
-    return next(note for note in row.notes if note.code == code)
 
 
 def kernels(row):
