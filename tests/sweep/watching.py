@@ -55,4 +55,4 @@ def interruptible(command, folder, env=None):
         yield Watching(process, folder)
     finally:
         process.send_signal(signal.SIGINT)
-        process.communicate()
+        process.wait() if process.stdout.closed else process.communicate()
