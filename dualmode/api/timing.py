@@ -40,6 +40,15 @@ _MEMORY_KEPT = 0.05  # of the GPU's, in the libraries' pools for the next call; 
 _caller = ContextVar("caller", default=BENCH)
 
 
+class SkippedCase(Skip):
+    def __init__(self, record: CaseRecord) -> None:
+        super().__init__(record.measurements[0].notes[0].evidence)
+        self.record = record
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.record,)
+
+
 @contextmanager
 def called_by(caller: Caller) -> Iterator[None]:
     """For code that wraps `bench`, whose signature is public and so has no place for a Caller."""
@@ -94,7 +103,7 @@ def measure_or_raise(case: Case, spec: CaseSpec, settings: BenchSettings, lift_i
     record = _measure(case, spec, settings, _caller.get(), errors, lift_into)
     rows = record.measurements
     if all(row.status == "skipped" for row in rows):
-        raise Skip(rows[0].notes[0].evidence)
+        raise SkippedCase(record)
     if failures := {row.variant: row.notes for row in rows if row.status in ("wrong", "failed")}:
         named = len(case.variants) > 1
         raise MeasurementError("\n".join(f"{n}: " * named + text_of(notes) for n, notes in failures.items())) from (

@@ -8,7 +8,7 @@ from msgspec import Struct
 from dualmode.comparison.matching import Pair
 from dualmode.comparison.model import Outcome
 from dualmode.results.row import Row
-from dualmode.runs.records import CaseSpec
+from dualmode.runs.records import OUT_OF_RESOURCES, CaseSpec
 
 Key = tuple[str, str]
 """A variant and a regime."""
@@ -33,6 +33,9 @@ class Paired(Struct, frozen=True):
         base = self.base.status if self.base else None
         if base == self.new.status == "ok":
             return None
+        unfit = any(note.code == OUT_OF_RESOURCES for note in self.new.notes)
+        if unfit and self.base and base == "ok" and self.base.gpu == self.new.gpu:
+            return "new-failure"
         was_failing = base in ("wrong", "failed")
         outcomes: dict[str, Outcome] = {
             "ok": "fixed" if was_failing else "added",

@@ -52,17 +52,18 @@ def profile_case(
     timed = RotationPlan(copies, copies, "cold", evicts=evicted) if copies else None
     for variant in case.variants:
         if (variants is None or variant in variants) and not gpu.fault():
+            prefix = f"{variant}: " if len(case.variants) > 1 else ""
             try:
-                with repeating_choices((autotuned or {}).get(variant, ())), gpu.activate():
+                with repeating_choices((autotuned or {}).get(variant, ())) as others, gpu.activate():
                     if calls is None:
                         cache = _iterate(gpu, case, variant, operands, settings, timed, range_name(spec, variant))
                     else:
                         step = partial(case.variants[variant], *case.inputs, *case.outputs)
                         profile_calls(gpu, step, calls[variant], range_name(spec, variant))
                 ranges[variant] = range_name(spec, variant)
+                ended += [("ok", _other_configuration(prefix, choice)) for choice in others[:1]]
             except (Exception, SystemExit) as error:
                 status, note = failure_note(error, gpu)
-                prefix = f"{variant}: " if len(case.variants) > 1 else ""
                 ended.append((status, Note(note.code, prefix + note.evidence, note.advice, note.level)))
     failed = any(status == "failed" for status, _ in ended)
     return ProfiledCase(
@@ -73,6 +74,14 @@ def profile_case(
         ranges=ranges,
         notes=tuple(note for _, note in ended),
     )
+
+
+def _other_configuration(prefix: str, choice: Autotuned) -> Note:
+    evidence = (
+        f"{prefix}under the profiler, triton.autotune chose {choice.config} for {choice.kernel}. That configuration "
+        "was not timed, so the profile is of another kernel."
+    )
+    return Note("other-configuration", evidence, "Leave only the timed configuration in configs=.")
 
 
 def _iterate(

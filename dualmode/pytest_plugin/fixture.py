@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 from msgspec.structs import replace
 
-from dualmode.errors import DualmodeError, Skip
+from dualmode.errors import DualmodeError
 from dualmode.pytest_plugin.cases import spec_of_test
 from dualmode.runs.callers import BENCH
 from dualmode.runs.folder import encode_case
-from dualmode.runs.records import CaseRecord, Measurement, Note, Status
+from dualmode.runs.records import OUT_OF_RESOURCES, CaseRecord, Measurement, Note, Status
 from dualmode.text.escaping import one_line, shortened
 
 if TYPE_CHECKING:
@@ -28,23 +28,29 @@ class GpuBenchmark:
         self._test, self._caller = test, dataclasses.replace(BENCH, idle_processes=other_workers)
         self._records: list[CaseRecord] = []
         self._taken = 0
+        self.did_not_fit = False
 
     def __call__(self, run: Any, /, *args: Any, **options: Any) -> Results:
         """As `dualmode.bench`. A wrong result fails the test, and `dualmode.Skip` skips it."""
-        from dualmode.api.timing import bench, called_by
+        from dualmode.api.timing import SkippedCase, bench, called_by
         from dualmode.report.results import stored_run
 
         __tracebackhide__ = True
         try:
             with called_by(self._caller):
                 results = bench(run, *args, **options)
-        except Skip as reason:
+        except SkippedCase as reason:
+            if reason.record.measurements[0].notes[0].code == OUT_OF_RESOURCES:
+                self._keep(reason.record)
+                self.did_not_fit = True
             pytest.skip(str(reason))
         except DualmodeError as error:
             raise error.with_traceback(None) from error.__cause__  # dualmode's frames would bury the message
-        (record,) = stored_run(results).cases
-        self._records.append(replace(record, spec=spec_of_test(self._test, len(self._records) + 1)))
+        self._keep(*stored_run(results).cases)
         return results
+
+    def _keep(self, record: CaseRecord) -> None:
+        self._records.append(replace(record, spec=spec_of_test(self._test, len(self._records) + 1)))
 
     def take_new(self) -> list[CaseRecord]:
         new, self._taken = self._records[self._taken :], len(self._records)

@@ -55,6 +55,7 @@ class SavedRun:
                 )
             for line in (line for line in summarise(comparison).lines if line.row.failing):
                 name = " ".join([pytest_id(record.spec), line.row.variant * (len(record.measurements) > 1)]).strip()
-                lines.append(f"{name} is slower than in {self.path}: {line.base} → {line.new}, {line.change}.")
+                slower = f"is slower than in {self.path}: {line.base} → {line.new}, {line.change}"
+                lines.append(f"{name} {slower if line.row.ratio else f'ran in {self.path}, but no longer does'}.")
                 lines += [f"  {detail}" for detail in line.details]
         return lines

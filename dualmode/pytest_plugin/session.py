@@ -83,7 +83,8 @@ class BenchmarkSession:
         benchmark = self._benchmark_of(item)
         if not report.passed:
             benchmark.ended_by(report)
-        elif self._saved and report.when != "setup" and (failures := self._saved.failures(benchmark.take_new())):
+        gated = report.when != "setup" and (report.passed or (report.skipped and benchmark.did_not_fit))
+        if self._saved and gated and (failures := self._saved.failures(benchmark.take_new())):
             report.outcome, report.longrepr = "failed", "\n".join(failures)
         if report.when == "teardown":
             setattr(report, _SENT, self._running.pop(item).encoded())

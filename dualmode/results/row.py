@@ -123,7 +123,7 @@ class Row:
         """What `triton.autotune` chose, with the kernels' names where there are several."""
         choices = self.measurement.autotuned if self.measurement else ()
         named = len({choice.kernel for choice in choices}) > 1
-        return "; ".join(f"{choice.kernel}: " * named + choice.config for choice in choices)
+        return "; ".join(dict.fromkeys(f"{choice.kernel}: " * named + choice.config for choice in choices))
 
     @cached_property
     def timed(self) -> Measurement | None:

@@ -48,7 +48,7 @@ def live_speedups(
     """By variant and regime. The baseline has no entry, nor has a row that is not `ok` or whose baseline is not."""
     if len(record.measurements) < 2:
         return {}
-    name = settings.baseline or record.measurements[0].variant
+    name = settings.baseline or next((m.variant for m in record.measurements if m.status != "skipped"), None)
     timed = [(m, m.samples) for m in record.measurements if m.status == "ok" and m.samples and m.samples.time_us]
     speedups = {
         (other.variant, other.regime): _speedup(baseline, first, other, second, settings, caller, median_of)

@@ -11,6 +11,8 @@ from dualmode.runs.settings import BenchSettings, ProfileSettings, Regime, Timer
 from dualmode.runs.steps import Math, StepTrace
 
 FORMAT_VERSION = 1
+OUT_OF_RESOURCES = "out-of-resources"
+"""The code of the note on a row that was skipped because its kernel does not fit the GPU."""
 
 Value = bool | int | float | str
 Status = Literal["ok", "wrong", "failed", "skipped"]
@@ -170,10 +172,14 @@ class TracedKernel(Struct, frozen=True, kw_only=True):
 
 
 class Autotuned(Struct, frozen=True):
-    """A configuration that `triton.autotune` launched a kernel with, such as `BLOCK=64 num_warps=4 num_stages=3`."""
+    """A configuration that `triton.autotune` launched a kernel with, such as `BLOCK=64 num_warps=4 num_stages=3`.
+
+    `key` has the values and types of the arguments that it was chosen for.
+    """
 
     kernel: str
     config: str
+    key: str = ""
 
 
 class Measurement(Struct, frozen=True, kw_only=True):

@@ -3,7 +3,7 @@
 import math
 import random
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from dualmode.gpu.protocol import Block, Gpu, Timing
@@ -120,7 +120,7 @@ def burst(
 ) -> list[LoopResult]:
     """Interleaves the variants, the first of which is the baseline."""
     sampled, goal = _Rounds(gpu, variants, reset, settings.seed), goal_for(settings, "burst", caller.burst_launches)
-    loop = _BurstLoop(sampled, pacer, range(len(variants)))
+    loop = _BurstLoop(sampled, pacer, gpu.now, range(len(variants)))
     if settings.warmup is None:
         warmup_rounds = min(3, math.ceil(_WARMUP_S / max(variant.block_s for variant in variants)))
     else:
@@ -146,6 +146,7 @@ class _BurstLoop:
 
     sampled: _Rounds
     pacer: Pacer
+    now: Callable[[], float]
     all: range
 
     def run(self, rounds: int) -> None:
@@ -154,21 +155,28 @@ class _BurstLoop:
 
     def sample(self, goal: Goal, among: Iterable[int], origin_s: float | None = None) -> dict[int, Samples]:
         self.sampled.restart(among)
-        while wanted := self.sampled.rounds_within(goal):
-            self._run_some(wanted)
-        return self.sampled.series(origin_s)
+        return self._continue(goal, origin_s)
 
     def race(self, goal: Goal) -> tuple[dict[int, Samples], dict[int, Samples]]:
         """The samples of a heat for all, and of a final for those that did not lose it.
 
-        The samples that chose a variant flatter it, so they are no part of its time.
+        The samples that chose a variant flatter it, so they are no part of its time. If none lost, none was chosen.
         """
         heat, lost = self._heat(goal)
-        origin_s, last = self.sampled.began_s, race.final_goal(goal)
-        final = self.sample(last, heat.keys() - lost, origin_s)
-        if not race.is_confirmed(final.values(), (heat[at] for at in lost)):
-            final = self.sample(last, self.all, origin_s)
-        return heat, final
+        if not lost:
+            return {}, self._continue(goal)
+        began_s = self.sampled.began_s
+
+        def final_of(among: Collection[int]) -> dict[int, Samples]:
+            return self.sample(race.final_goal(goal, heat, among, self.now() - began_s), among, began_s)
+
+        final = final_of(heat.keys() - lost)
+        return heat, final if race.is_confirmed(goal, heat, final) else final_of(self.all)
+
+    def _continue(self, goal: Goal, origin_s: float | None = None) -> dict[int, Samples]:
+        while wanted := self.sampled.rounds_within(goal):
+            self._run_some(wanted)
+        return self.sampled.series(origin_s)
 
     def _heat(self, goal: Goal) -> tuple[dict[int, Samples], set[int]]:
         sampled, rough = self.sampled, race.heat_goal(goal)

@@ -108,6 +108,10 @@ class TimingSession:
         names = [name for name in self._case.variants if (name, self._settings.regimes[0]) not in self._rows]
         return sorted(names, key=lambda name: name != self._settings.baseline)
 
+    def _baseline(self) -> str:
+        skipped = {name for (name, _), row in self._rows.items() if row.status == "skipped"}
+        return self._settings.baseline or next(name for name in self._case.variants if name not in skipped)
+
     def _end(self, name: str, status: Status, note: Note, check: Check | None = None) -> None:
         for regime in self._settings.regimes:
             info = self._case.info_for(name)
@@ -236,7 +240,7 @@ class TimingSession:
                 return doubted
             eager_us = {name: rotated.eager_us(name) for name in rotated.variants if subject.caller.thorough}
             steps = self._follow(rotated, eager_us) if self._settings.explain else {}
-            outcomes = rotated.check(blocks, self._blaming) if subject.caller.thorough else {}
+            outcomes = rotated.check(blocks, self._blaming, self._baseline()) if subject.caller.thorough else {}
         inferred: dict[str, Work | None] = {}
         for name in (name for name, outcome in outcomes.items() if outcome.check.verdict != "failed"):
             with self._blaming(name):

@@ -155,7 +155,7 @@ class RotatedCase:
     def follower(self, name: str) -> Follower:
         return Follower(self._gpu, self._call(name), partial(self._restore, self._state))
 
-    def check(self, blocks: ExitStack, blaming: Blaming) -> dict[str, CheckResult]:
+    def check(self, blocks: ExitStack, blaming: Blaming, baseline: str) -> dict[str, CheckResult]:
         subject, rotation, copies = self._subject, self._rotation, self.plan.copies
         variants = {name: self._as_timed(name, variant) for name, variant in self.variants.items()}
         for name, variant in variants.items():
@@ -170,7 +170,7 @@ class RotatedCase:
         replayer = Replayer(self._gpu, subject.case, rotation, variants.values(), reset)
         comparer = Comparer(self._gpu, subject.case, subject.operands, replayer)
         checker = Checker(comparer, variants, lambda name: self._recorded_anew(name, variants[name], 1), blaming)
-        return checker.check(subject.settings.baseline or next(iter(subject.case.variants)))
+        return checker.check(baseline)
 
     def _as_timed(self, name: str, variant: TimedVariant) -> TimedVariant:
         """The check comes straight after the last regime, and so at its clock."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from dualmode.errors import DualmodeError, MeasurementError, Skip
 from dualmode.gpu.protocol import Gpu
-from dualmode.runs.records import Note, Status
+from dualmode.runs.records import OUT_OF_RESOURCES, Note, Status
 from dualmode.text.escaping import short_lines, shortened
 from dualmode.text.paths import INSTALLED
 
@@ -78,7 +78,7 @@ def failure_note(error: BaseException, gpu: Gpu) -> tuple[Status, Note]:
     if isinstance(error, Skip):
         return "skipped", Note("skipped", str(error), level="info")
     if (type(error).__module__.partition(".")[0], type(error).__name__) == ("triton", "OutOfResources"):
-        return "skipped", Note("out-of-resources", *_lacking(error), "info")
+        return "skipped", Note(OUT_OF_RESOURCES, *_lacking(error), "info")
     if is_out_of_memory(error):
         advice = (
             "A case needs memory for its arrays and for one copy of them. Use a smaller size, or a GPU with more free "

@@ -81,6 +81,26 @@ def test_only_the_slower_test_fails(run_pytest):
     assert tolerant.returncode == 0
 
 
+def test_a_kernel_that_does_not_fit_is_skipped_unless_it_did_in_the_saved_run(run_pytest):
+    tests = """
+from tests.workloads.test_autotuning import OutOfResources
+
+@pytest.mark.parametrize("block", [1, 2, 4])
+def test_tile(gpu_benchmark, block):
+    def run():
+        if block * FACTOR > 2:
+            raise OutOfResources(300_000, 232_448, "shared memory")
+        launch(10)
+
+    gpu_benchmark(run)
+"""
+    assert "2 passed, 1 skipped" in run_pytest("--gpu-benchmark-save", "base", tests=tests).stdout
+    done = run_pytest("--gpu-benchmark-compare", "base", tests=tests, FACTOR="2")
+    assert "1 failed, 1 passed, 1 skipped" in done.stdout
+    assert "but no longer does." in done.stdout
+    assert "300,000 bytes of shared memory" in done.stdout
+
+
 def test_a_gate_does_not_pass_by_accident(run_pytest):
     run_pytest("--gpu-benchmark-save", "base", tests="def test_a(gpu_benchmark): gpu_benchmark(lambda: launch(50))")
     for tests, words in {

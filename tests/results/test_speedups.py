@@ -37,9 +37,10 @@ def test_the_baseline_can_be_named():
 
 
 @pytest.mark.parametrize("status", ["wrong", "failed", "skipped"])
-def test_a_row_that_is_not_ok_gives_no_speedup_on_either_side(status):
+def test_a_row_that_is_not_ok_gives_no_speedup_and_only_a_skipped_baseline_is_replaced(status):
     assert list(speedups(row("a", 10), row("b", 1, status=status), row("c", 5))) == [("c", "burst")]
-    assert speedups(row("a", 10, status=status), row("b", 1), row("c", 5)) == {}
+    without_the_first = speedups(row("a", 10, status=status), row("b", 1), row("c", 5))
+    assert [speedup.baseline for speedup in without_the_first.values()] == ["b"] * (status == "skipped")
 
 
 def test_rows_measured_apart_say_so_and_need_a_larger_difference():

@@ -53,9 +53,38 @@ def launches_before_the_final(row):
 
 def test_a_loser_is_compared_in_the_rounds_that_it_shared(measure):
     usual = by_name(measure(variants()))["base"]
-    rows = by_name(measure(variants(base=changing(150, 1.5, launches_before_the_final(usual)))))
-    assert median(rows["base"]) == pytest.approx(225, rel=0.01)
-    assert paired_in_rounds(rows["base"], rows["slow5"]).value == pytest.approx(150 / 160, rel=0.01)
+    rows = by_name(measure(variants(base=changing(150, 1.008, launches_before_the_final(usual)))))
+    assert (median(rows["base"]), rows["slow5"].heat) == (pytest.approx(151.2, rel=0.002), None)
+    assert paired_in_rounds(rows["base"], rows["slow5"]).value == pytest.approx(150 / 160, rel=0.002)
+
+
+def test_a_clock_that_falls_after_the_heat_does_not_flatter_the_losers(measure):
+    heat_end = launches_before_the_final(by_name(measure(variants()))["best"])
+    launches, gpu = itertools.count(), ScriptedGpu()
+
+    def best(gpu):
+        if next(launches) == heat_end:
+            gpu.clock = lambda gpu: 1860.0
+        return 100
+
+    rows = by_name(measure(variants(best=doubler(best)), gpu))
+    assert median(rows["best"]) == pytest.approx(100 * 1980 / 1860, rel=0.005)
+    assert median(rows["slow0"]) / median(rows["best"]) == pytest.approx(1.1, rel=0.005)
+
+
+def test_a_slow_baseline_leaves_the_winner_most_of_the_rounds_that_the_limit_allows(measure):
+    times_us = {"naive": 50_000, **{f"tile{at}": 1000 + 100 * at for at in range(11)}}
+    _, best, *_ = measure(variants(times_us), ScriptedGpu(noise=0.02))
+    assert len(best.samples.time_us) > 60
+
+
+def test_a_repeated_final_keeps_to_the_time_limit(measure):
+    def falling(gpu):
+        return 1980.0 - 100 * gpu.now()
+
+    rows = measure(variants(), ScriptedGpu(noise=0.01, clock=falling), max_time_s=0.5, precision=0.0001)
+    assert all(row.heat for row in rows)
+    assert max(max(row.samples.at_s) for row in rows) < 1.05 * 0.5 * len(rows)
 
 
 def test_a_leader_that_is_fast_only_at_first_loses_a_final_for_all(measure):
@@ -94,6 +123,6 @@ def test_a_hopelessly_noisy_loser_does_not_use_up_the_time_limit_and_is_in_doubt
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_equal_variants_all_reach_the_final(measure, seed):
+def test_equal_variants_are_all_timed_to_the_end(measure, seed):
     rows = measure(variants(dict.fromkeys("abcdef", 100)), ScriptedGpu(seed, noise=0.01), precision=0.01)
-    assert all(row.heat for row in rows)
+    assert {(len(row.samples.time_us), row.heat, *codes(row)) for row in rows} == {(len(rows[0].samples.time_us), None)}
