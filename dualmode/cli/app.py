@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dualmode.cli import compare, doctor, explain, listing, profile, report, timing
-from dualmode.cli.two_forms import TwoForms
+from dualmode.cli.two_forms import TwoForms, WorkloadsFirst
 from dualmode.version import __version__
 
 app = typer.Typer(
@@ -17,7 +17,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command("run", short_help="Time a workload, profile it, and write one report.")(timing.run)
-app.command("bench")(timing.bench)
+app.command("bench", cls=WorkloadsFirst, short_help="Time a workload and check its result, or time any program.")(
+    timing.bench
+)
 app.command("explain", cls=TwoForms, short_help="Show where a step's time goes, and why.")(explain.command)
 app.command("profile", cls=TwoForms, short_help="Profile a workload or a program with ncu or nsys.")(profile.command)
 app.command("report", short_help="Build a report from runs, Nsight exports or PyTorch traces.")(report.command)

@@ -13,17 +13,16 @@ from dualmode.cli.grouping import grouped
 from dualmode.cli.options import (
     DataOptions,
     NcuPath,
-    NsysArguments,
-    NsysPath,
     Outputs,
     PerfettoPath,
     Placement,
     Selection,
     TargetsUnlessProgram,
     TimingOptions,
+    TraceOptions,
     WatchFlag,
 )
-from dualmode.cli.two_forms import given_options, program_of, refuse, run_program
+from dualmode.cli.two_forms import given_options, program_of, refuse, run_program, traced_program
 
 if TYPE_CHECKING:
     from dualmode.results.model import RunSet
@@ -41,17 +40,6 @@ class StepOptions:
         ),
     ] = None
     watch: WatchFlag = False
-
-
-@dataclass(frozen=True)
-class TraceOptions:
-    """For a program alone."""
-
-    profiler_ranges: Annotated[
-        bool, Option("--profiler-ranges", help="Trace a program only between cudaProfilerStart and cudaProfilerStop.")
-    ] = False
-    nsys: NsysPath = None
-    nsys_arg: NsysArguments = None
 
 
 @grouped
@@ -102,23 +90,10 @@ def command(
         return
 
     from dualmode.profiling.explained_program import explain_program
-    from dualmode.profiling.program import ProgramRequest
-    from dualmode.runs.methods import TOOL_FOR
 
     for_workloads = [name for name in given_options(step, selection, data, timing) if name != "cache"]
     refuse(ctx, given, for_workloads, "a workload, not a program")
-    tracing = {
-        "nsys_path": trace.nsys,
-        "nsys_args": tuple(trace.nsys_arg or ()),
-        "from_start": not trace.profiler_ranges,
-    }
-    program = ProgramRequest(
-        command=words or (),
-        tool=TOOL_FOR["trace"],
-        settings=replace(settings, **tracing),
-        cache=data.cache,
-        timeout_s=outputs.timeout,
-    )
+    program = traced_program(words or (), trace, settings, outputs.timeout, data.cache)
     run_program(program.command[0], outputs.output, partial(explain_program, program), show)
 
 

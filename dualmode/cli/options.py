@@ -102,10 +102,19 @@ class TimingOptions:
         Option(metavar="MHZ", help="Warn if the SM clock does not stay at this value, to which you have locked it."),
     ] = None
     baseline: Annotated[
-        str | None, Option(metavar="NAME", help="The variant to compare with.  [default: the first]")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The variant to compare with, or a program's other build.  [default: the first variant]",
+        ),
     ] = None
     threshold: Annotated[
-        str, Option(metavar="PERCENT", help="Variants whose times differ by less than this count as the same.")
+        str,
+        Option(
+            metavar="PERCENT",
+            show_default=False,
+            help="Times that differ by less than this count as the same.  [default: 1%; for programs 5%]",
+        ),
     ] = "1%"
 
 
@@ -143,6 +152,17 @@ class ProfilerOptions:
     ncu_arg: Annotated[list[str] | None, Option(metavar="ARG", help="An extra argument for ncu. Can be repeated.")] = (
         None
     )
+    nsys_arg: NsysArguments = None
+
+
+@dataclass(frozen=True)
+class TraceOptions:
+    """For a program alone."""
+
+    profiler_ranges: Annotated[
+        bool, Option("--profiler-ranges", help="Trace a program only between cudaProfilerStart and cudaProfilerStop.")
+    ] = False
+    nsys: NsysPath = None
     nsys_arg: NsysArguments = None
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from dualmode.cli.paths import check_reachable
 from dualmode.errors import UsageError
 from dualmode.results.opening import distinct_inputs
-from dualmode.runs.folder import REPORT_FILES, RunFolder
+from dualmode.runs.folder import PROGRAM_FILE, REPORT_FILES, RunFolder
 from dualmode.runs.lock import locked_run_folder
 
 
@@ -25,7 +25,7 @@ def report_folder(paths: Sequence[Path], output: Path | None) -> Iterator[Path]:
         if os.path.lexists(output) and not output.is_dir():
             raise UsageError(f"{output} is not a folder. Name another folder with -o DIR.")
         check_reachable("-o", output)
-        for target in (output / name for name in REPORT_FILES):
+        for target in (output / name for name in (*REPORT_FILES, PROGRAM_FILE)):
             if target.is_dir():
                 raise UsageError(
                     f"{target} is a folder, but the report needs that name for a file. Name another folder with -o."

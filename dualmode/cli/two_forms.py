@@ -1,6 +1,7 @@
 """Commands that take either a workload, or any program after `--`."""
 
 import dataclasses
+import re
 import shlex
 import shutil
 import sys
@@ -11,12 +12,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
+from dualmode.cli.options import TraceOptions
 from dualmode.errors import UsageError
 
 if TYPE_CHECKING:
-    from dualmode.profiling.program import ProfiledProgram
+    from dualmode.profiling.program import ProfiledProgram, ProgramRequest
     from dualmode.results.model import RunSet
     from dualmode.runs.folder import RunFolder
+    from dualmode.runs.settings import CacheChoice, ProfileSettings
 
 _PROGRAM = "dualmode.program"
 
@@ -32,6 +35,8 @@ class TwoForms(TyperCommand):
         words = iter(enumerate(args))
         for index, word in words:
             if word == "--":
+                if self.names_workloads(args[index + 1 :]):
+                    break
                 ctx.meta[_PROGRAM] = tuple(args[index + 1 :])
                 return super().parse_args(ctx, args[:index])
             if word in with_value:
@@ -40,6 +45,17 @@ class TwoForms(TyperCommand):
                 corrected = shlex.join(["dualmode", str(self.name), *args[:index], "--", *args[index:]])
                 raise UsageError(f"{word} is a program, not a workload. Put -- before it: {corrected}")
         return super().parse_args(ctx, args)
+
+    def names_workloads(self, words: Sequence[str]) -> bool:
+        """Whether these words after `--` are targets all the same."""
+        return False
+
+
+class WorkloadsFirst(TwoForms):
+    """For `bench`, where scripts may put `--` before a workload."""
+
+    def names_workloads(self, words: Sequence[str]) -> bool:
+        return all(map(_is_target, words))
 
 
 def program_of(ctx: typer.Context, targets: Sequence[str] | None) -> tuple[str, ...] | None:
@@ -56,11 +72,41 @@ def given_options(*groups: Any) -> list[str]:
     return [field.name for group, field in fields if getattr(group, field.name) != field.default]
 
 
+def typed_options(ctx: typer.Context) -> list[str]:
+    """Also those that were given their default value."""
+    sources = {name: ctx.get_parameter_source(name) for name in ctx.params}
+    return [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
+
+
 def refuse(ctx: typer.Context, given: Sequence[str], names: Sequence[str], needs: str) -> None:
     """An option that would do nothing is an error, since the user would take the result for what they asked."""
     for param in ctx.command.params:
         if param.name in names and param.name in given:
             raise UsageError(f"{param.opts[0]} needs {needs}.")
+
+
+def traced_program(
+    words: Sequence[str],
+    trace: TraceOptions,
+    settings: "ProfileSettings",
+    timeout_s: float | None,
+    cache: "CacheChoice" = "cold",
+) -> "ProgramRequest":
+    from msgspec.structs import replace
+
+    from dualmode.profiling.arguments import WITHOUT_RANGES
+    from dualmode.profiling.program import ProgramRequest
+    from dualmode.runs.methods import TOOL_FOR
+
+    further = tuple(trace.nsys_arg or ())
+    return ProgramRequest(
+        command=tuple(words),
+        tool=TOOL_FOR["trace"],
+        settings=replace(settings, nsys_path=trace.nsys, nsys_args=further, from_start=not trace.profiler_ranges),
+        cache=cache,
+        timeout_s=timeout_s,
+        to_trace_all=WITHOUT_RANGES,
+    )
 
 
 def run_program(name: str, output: Path | None, profiling: Profiling, show: Callable[["RunSet"], None]) -> NoReturn:
@@ -93,8 +139,10 @@ def run_program(name: str, output: Path | None, profiling: Profiling, show: Call
 
 
 def _is_program(word: str) -> bool:
-    if word.startswith("-") or word.partition(":")[0].endswith(".py") or shutil.which(word) is None:
-        return False
+    return not word.startswith("-") and shutil.which(word) is not None and not _is_target(word)
+
+
+def _is_target(word: str) -> bool:
     from dualmode.suite import BUILT_IN
 
-    return word not in BUILT_IN
+    return word in BUILT_IN or bool(re.search(r"\.py(:[^/]*)?$", word))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dualmode.comparison.kernels import KernelPair, pair_kernels
 from dualmode.comparison.model import KERNEL, LAUNCHES, Compared, Difference
 from dualmode.results.counters import STALL_COUNTERS
-from dualmode.results.launches import Kernel, Launches, Triple
+from dualmode.results.launches import Kernel, Launches, triple_text
 from dualmode.text.units import format_bytes, format_duration_ns, format_number, format_percent, format_whole
 
 Ranked = tuple[float, Difference]
@@ -109,10 +109,6 @@ def _changes(base: Kernel, new: Kernel) -> list[Difference]:
         *(Difference(what, old, now) for what, old, now in facts if old != now and not {old, now} & _UNSEEN),
         *(change for _, change in sorted(ranked, key=lambda pair: -pair[0])),
     ]
-
-
-def triple_text(size: Triple | None) -> str:
-    return "×".join(map(str, size)).removesuffix("×1").removesuffix("×1") if size else ""
 
 
 def _growth_ns(pair: KernelPair) -> float:

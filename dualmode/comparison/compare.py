@@ -10,6 +10,7 @@ from dualmode.errors import UsageError
 from dualmode.results.model import RunSet
 from dualmode.runs.methods import PROFILERS
 from dualmode.runs.records import Note
+from dualmode.text.phrases import format_count
 
 
 def compare(
@@ -38,6 +39,22 @@ def compare(
     result = replace(result, notes=(*gaps, *result.notes))
     if result.times == "benchmark":
         return result
+    if any(run.times for run in runs):
+        return replace(result, notes=(_over_runs(base, new), *result.notes))
     evidence = f"These are {result.times}'s times, not a benchmark's. {PROFILERS[result.times].caveat}"
     note = Note("profiler-times", evidence, "For a gate, compare two folders from dualmode bench or run.", "info")
     return replace(result, notes=(note, *result.notes))
+
+
+def _over_runs(base: RunSet, new: RunSet) -> Note:
+    from dualmode.comparison.programs import ran_in_turn
+
+    first, second = (next((len(run.times.runs) for run in side.runs if run.times), 1) for side in (base, new))
+    in_turn = ran_in_turn(base, new)
+    evidence = (
+        f"These times were traced under nsys, with the cache as each program leaves it. They are from "
+        f"{format_count(first, 'run')} of the base and {second:,} of the new side, made "
+        + ("in turn." if in_turn else "at different times, so the intervals allow for drift.")
+    )
+    advice = "" if in_turn else "For narrower intervals, use `dualmode bench --baseline OLD -- NEW`."
+    return Note("profiler-times", evidence, advice, "info")

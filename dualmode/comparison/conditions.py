@@ -69,6 +69,8 @@ def _facts(run: Run) -> dict[str, str]:
     for name, setting in run.settings.items():
         if name not in _UNTIMED_SETTINGS:
             facts[f"setting {name}"] = "default" if setting is None else str(setting)
+    if manifest.repeats:
+        facts["program"] = run.program_name
     if manifest.git_commit:
         commit, dash, state = manifest.git_commit.partition("-")
         facts["git commit"] = commit[:_HASH_DIGITS] + dash + state

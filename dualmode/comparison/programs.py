@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from dualmode.comparison.changes import explain_kernel, triple_text
+from dualmode.comparison.changes import explain_kernel
 from dualmode.comparison.conditions import clock_difference, other_gpu
 from dualmode.comparison.kernels import KernelPair, pair_kernels
 from dualmode.comparison.model import MORE_TIME, UNPAIRED, Compared, Comparison, Difference, Outcome
@@ -12,12 +12,12 @@ from dualmode.comparison.spans import SPAN_ROWS, SpanPair, other_length
 from dualmode.comparison.traces import RecordedLengths, recorded_lengths, with_site
 from dualmode.comparison.verdict import MEMORY_BOUND_PCT, ComparedTime, RegressionGate
 from dualmode.errors import UsageError
-from dualmode.results.launches import Kernel, Launches
+from dualmode.results.launches import Kernel, Launches, shape_text
 from dualmode.results.model import RunSet
-from dualmode.results.whole_profile import WholeProfile, whole_profile
+from dualmode.results.whole_profile import WholeProfile, repeated_profile, whole_profile
 from dualmode.runs.methods import Profiler
 from dualmode.runs.records import Note
-from dualmode.statistics import range_interval
+from dualmode.statistics import bounded, median_interval
 from dualmode.text.kernel_names import short_name
 from dualmode.text.phrases import format_count, format_first
 from dualmode.text.units import format_duration_ns
@@ -35,7 +35,14 @@ _OTHER_STEPS = Note(
 
 
 def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Comparison:
-    before, after = _profile(base), _profile(new)
+    before, after = _profile(base), _profile(new, may_have_failed=True)
+    if before.times or after.times:
+        gate = dataclasses.replace(gate, in_turn=ran_in_turn(base, new), repeated=True)
+    if not after.launches:
+        rows = _whole_program(before, after)
+        return Comparison(
+            base=base.name, new=new.name, times=min(before.launches), threshold=gate.threshold, rows=tuple(rows)
+        )
     if not (tools := before.launches.keys() & after.launches.keys()):
         raise UsageError(
             f"{base.name} is from {min(before.launches)} and {new.name} from {min(after.launches)}, which time a "
@@ -49,20 +56,23 @@ def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Compari
             f"{base.name} and {new.name} have no kernel in common. The base has {_names(first)}, and the new side "
             f"{_names(second)}. To compare a renamed kernel, profile it alone on each side."
         )
-    traced = before.traced & after.traced if not (before.failure or after.failure) else ()
+    traced = before.traced & after.traced
     gate = dataclasses.replace(gate, rows=len(both) + SPAN_ROWS * bool(traced))
     lengths = recorded_lengths(first, second, both)
-    kernel_rows = (with_site(lengths.allowed_for(_compared(pair, gate), pair), pair) for pair in pairs)
+    kernel_rows = (with_site(lengths.allowed_for(_compared(pair, (before, after), gate), pair), pair) for pair in pairs)
     rows = [*_whole_program(before, after), *kernel_rows]
     for tracer in traced:
         own = pairs if tracer == tool else pair_kernels(before.launches[tracer], after.launches[tracer])
-        rows += _spans(before, after, tracer, own, gate, _same_arguments(base, new))
+        same = gate.in_turn or _same_arguments(base, new)
+        rows += _spans(before, after, tracer, own, gate, same, _other_extent(base, new) if gate.repeated else None)
     if not any(row.ratio or row.changes or row.failing for row in rows):
         raise UsageError(
             f"No kernel has a duration in both {base.name} and {new.name}, and none of the counters that dualmode "
             "compares has moved. Collect gpu__time_duration.sum on each side."
         )
-    notes = dict.fromkeys(note for note in (*before.notes, *after.notes) if note.code not in _NOT_FOR_A_COMPARISON)
+    notes = [note for note in _notes(before, after) if note.code not in _NOT_FOR_A_COMPARISON]
+    shared = tuple(note for note in notes if note.code == "shared-gpu")
+    rows = [replace(row, notes=(*row.notes, *shared)) if row.outcome == "slower" else row for row in rows]
     gpus = [(old.gpu, now.gpu) for old, now in both]
     return Comparison(
         base=base.name,
@@ -85,8 +95,30 @@ def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Compari
     )
 
 
-def _profile(side: RunSet) -> WholeProfile:
-    profile = whole_profile([each for run in side.runs for each in run.profiles], side.bare)
+def ran_in_turn(base: RunSet, new: RunSet) -> bool:
+    pairs = [run.manifest.repeats and run.manifest.repeats.pair for side in (base, new) for run in side.runs]
+    return len(pairs) == 2 and bool(pairs[0]) and pairs[0] == pairs[1]
+
+
+def _notes(base: WholeProfile, new: WholeProfile) -> list[Note]:
+    """One about the runs of a single side says which."""
+    notes = []
+    for name, side, other in (("base", base, new), ("new side", new, base)):
+        for note in side.notes:
+            alone = side.times and note not in other.notes
+            notes.append(replace(note, evidence=f"The {name}: {note.evidence}") if alone else note)
+    return list(dict.fromkeys(notes))
+
+
+def _profile(side: RunSet, may_have_failed: bool = False) -> WholeProfile:
+    """With `may_have_failed`, it has no launches if the program's first run failed."""
+    profiles = [each for run in side.runs for each in run.profiles]
+    times = side.runs[0].times if len(side.runs) == 1 and not side.bare else None
+    profile = repeated_profile(profiles, times) if times else whole_profile(profiles, side.bare)
+    if times and not profile.launches:
+        if may_have_failed and profile.failure:
+            return profile
+        raise UsageError(f"{side.name} has no finished run to compare. {profile.failure or ''}".rstrip())
     if not profile.launches and side.runs:
         causes = "".join(f" {note.evidence}" for note in side.run_notes[:1])
         raise UsageError(
@@ -99,15 +131,21 @@ def _profile(side: RunSet) -> WholeProfile:
 
 
 def _spans(
-    base: WholeProfile, new: WholeProfile, tool: Profiler, pairs: list[KernelPair], gate: RegressionGate, same: bool
+    base: WholeProfile,
+    new: WholeProfile,
+    tool: Profiler,
+    pairs: list[KernelPair],
+    gate: RegressionGate,
+    same: bool,
+    obstacle: Note | None,
 ) -> list[Compared]:
     """With the `same` arguments, more launches are more work and not a longer recording."""
     first, second = base.launches[tool], new.launches[tool]
-    if not ((before := base.span(tool)) and (after := new.span(tool))):
+    if not ((before := base.spans(tool)) and (after := new.spans(tool))):
         return []
     both = [(old, now) for old, now in pairs if old and now]
     lengths = recorded_lengths(first, second, both) if both else RecordedLengths()
-    spans, obstacle = SpanPair(before, after, tool, gate), _recorded_differently(base, new)
+    spans, obstacle = SpanPair(before, after, tool, gate), obstacle or _recorded_differently(base, new)
     if lengths.base != lengths.new:
         obstacle = _OTHER_STEPS
     elif both and not (obstacle or lengths.counted or (same and not spans.equally_long)):
@@ -121,6 +159,13 @@ def _recorded_differently(base: WholeProfile, new: WholeProfile) -> Note | None:
         return None
     evidence = f"Only one trace has {' and '.join(extras)}. Recording them slows the host, so the span was not judged."
     return Note("recorded-differently", evidence, "Record both traces with the same options.", "info")
+
+
+def _other_extent(base: RunSet, new: RunSet) -> Note | None:
+    if len({run.manifest.profile.from_start for side in (base, new) for run in side.runs}) < 2:
+        return None
+    evidence = "Only one side was traced from the program's start, so the span was not judged."
+    return Note("recorded-differently", evidence, "Use --profiler-ranges on both sides, or on neither.")
 
 
 def _same_arguments(base: RunSet, new: RunSet) -> bool:
@@ -166,15 +211,15 @@ def _whole_program(base: WholeProfile, new: WholeProfile) -> list[Compared]:
     return [Compared(outcome=outcome, kernel="the profiled program", notes=notes)]
 
 
-def _compared(pair: KernelPair, gate: RegressionGate) -> Compared:
+def _compared(pair: KernelPair, sides: tuple[WholeProfile, WholeProfile], gate: RegressionGate) -> Compared:
     base, new = pair
     kernel = new or base
     assert kernel is not None
-    before, after = (_timed(side) if side else None for side in pair)
+    before, after = (_timed(each, side) if each else None for each, side in zip(pair, sides, strict=True))
     row = Compared(
         outcome="inconclusive" if base and new else "added" if new else "removed",
         kernel=kernel.name,
-        shape=f"<<<{triple_text(kernel.grid)}, {triple_text(kernel.block)}>>>" if kernel.grid and kernel.block else "",
+        shape=shape_text(kernel.grid, kernel.block),
         base_us=before.time_us.value if before else None,
         new_us=after.time_us.value if after else None,
     )
@@ -189,12 +234,13 @@ def _compared(pair: KernelPair, gate: RegressionGate) -> Compared:
     return explain_kernel(row, base, new)
 
 
-def _timed(kernel: Kernel) -> ComparedTime | None:
-    if not kernel.mean_ns > 0:
+def _timed(kernel: Kernel, side: WholeProfile) -> ComparedTime | None:
+    if not (runs_us := side.launch_times_us(kernel)):
         return None
     clock_mhz, dram_pct = map(kernel.typical.counter, ("clock_mhz", "dram_pct"))
-    time_us = range_interval([kernel.mean_ns / 1e3])
-    return ComparedTime(time_us, kernel.gpu, clock_mhz=clock_mhz, memory_bound=(dram_pct or 0) > MEMORY_BOUND_PCT)
+    samples, memory_bound = list(runs_us.values()), (dram_pct or 0) > MEMORY_BOUND_PCT
+    time_us = bounded(median_interval(samples), samples)
+    return ComparedTime(time_us, kernel.gpu, clock_mhz=clock_mhz, memory_bound=memory_bound, runs_us=runs_us)
 
 
 def _names(launches: Launches) -> str:

@@ -1,8 +1,10 @@
-"""Two traces of a program as wholes: the span on the GPU, and the copies and idle time within it."""
+"""Two programs as wholes: the span on the GPU, and the copies and idle time within it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,10 +12,10 @@ from msgspec.structs import replace
 from dualmode.comparison.model import SPAN, Compared, Difference
 from dualmode.comparison.verdict import ComparedTime, RegressionGate
 from dualmode.results.launches import Kernel
-from dualmode.results.span import ProgramSpan
+from dualmode.results.span import ProgramSpan, median_span
 from dualmode.runs.methods import Profiler
 from dualmode.runs.records import Note
-from dualmode.statistics import Interval
+from dualmode.statistics import Interval, median_interval
 from dualmode.text.kernel_names import short_name
 from dualmode.text.units import format_duration_ns, format_whole
 
@@ -35,6 +37,7 @@ class _Part:
     error_ns: Callable[[ProgramSpan], float] = lambda _: 0.0
 
 
+_WHOLE = _Part(SPAN, lambda span: span.total_ns, lambda span: span.idle_error_ns)
 _KERNELS = _Part("kernels", lambda span: span.kernel_ns)
 _COPIES = _Part("copies and memsets", lambda span: span.copy_ns)
 _IDLE = _Part("idle time", lambda span: span.idle_ns, lambda span: span.idle_error_ns)
@@ -42,17 +45,27 @@ _IDLE = _Part("idle time", lambda span: span.idle_ns, lambda span: span.idle_err
 
 @dataclass(frozen=True)
 class SpanPair:
-    base: ProgramSpan
-    new: ProgramSpan
+    """Each side has the span of each of its runs, by the run's number. A single trace is one run."""
+
+    base_runs: Mapping[int, ProgramSpan]
+    new_runs: Mapping[int, ProgramSpan]
     tool: Profiler
     gate: RegressionGate
 
+    @cached_property
+    def base(self) -> ProgramSpan:
+        return median_span(list(self.base_runs.values()))
+
+    @cached_property
+    def new(self) -> ProgramSpan:
+        return median_span(list(self.new_runs.values()))
+
     def unjudged(self, reason: Note) -> Compared:
-        base_us, new_us = self.base.total_ns / 1e3, self.new.total_ns / 1e3
-        return replace(self._row(SPAN), base_us=base_us, new_us=new_us, notes=(reason,))
+        base_ns, new_ns = self._times(_WHOLE)
+        return replace(self._row(SPAN), base_us=base_ns / 1e3, new_us=new_ns / 1e3, notes=(reason,))
 
     def rows(self) -> list[Compared]:
-        whole = self._judged(SPAN, self._grown(_KERNELS, _COPIES, _IDLE), (_COPIES, _IDLE))
+        whole = self._judged(_WHOLE, self._grown(_WHOLE), (_COPIES, _IDLE))
         whole = replace(whole, changes=tuple(self._changes()))
         parts = [self._part(part) for part in (_COPIES, _IDLE) if any(self._times(part))]
         if whole.outcome != "slower":
@@ -71,31 +84,35 @@ class SpanPair:
         return Compared(outcome="inconclusive", kernel=name, traced_by=self.tool)
 
     def _times(self, part: _Part) -> tuple[float, float]:
-        return part.time_ns(self.base), part.time_ns(self.new)
+        base, new = (median(map(part.time_ns, runs.values())) for runs in (self.base_runs, self.new_runs))
+        return base, new
 
     def _grown(self, *parts: _Part) -> float:
         return sum(new - base for base, new in map(self._times, parts))
 
-    def _judged(self, name: str, grown_ns: float, noisy: Sequence[_Part]) -> Compared:
-        """The base's span against one that is longer by `grown_ns`."""
+    def _judged(self, part: _Part, grown_ns: float, on_host: Sequence[_Part]) -> Compared:
+        """The base's span against one that is longer by `grown_ns`. Each varies over its runs as its `part` does."""
         # Each side has half of the allowance's square.
         share = HOST_ALLOWANCE / math.sqrt(2) * (self.gate.allowance is None)
         sides = []
-        for span, added_ns in ((self.base, 0.0), (self.new, grown_ns)):
-            hosts_ns = sum(part.time_ns(span) for part in noisy)
-            margin_ns = math.hypot(share * hosts_ns, *(part.error_ns(span) for part in noisy))
-            time_us = (self.base.total_ns + added_ns) / 1e3
-            low_us = max(time_us - margin_ns / 1e3, _LOWEST_BOUND * time_us)
+        for runs, usual, added_ns in ((self.base_runs, self.base, 0.0), (self.new_runs, self.new, grown_ns)):
+            own_ns = {number: part.time_ns(span) for number, span in runs.items()}
+            hosts_ns = sum(each.time_ns(usual) for each in on_host)
+            margin_ns = math.hypot(share * hosts_ns, _margin_ns(list(own_ns.values()), part.error_ns(usual)))
+            time_us = (self._times(_WHOLE)[0] + added_ns) / 1e3
+            least_us, rest_us = _LOWEST_BOUND * time_us, time_us - median(own_ns.values()) / 1e3
+            low_us = max(time_us - margin_ns / 1e3, least_us)
+            runs_us = {number: max(rest_us + time_ns / 1e3, least_us) for number, time_ns in own_ns.items()}
             # The gate works with ratios, so the upper bound is as many times above as the lower one is below.
-            sides.append(ComparedTime(Interval(time_us, low_us, time_us**2 / low_us)))
-        return self.gate.judge(self._row(name), *sides)
+            sides.append(ComparedTime(Interval(time_us, low_us, time_us**2 / low_us), runs_us=runs_us))
+        return self.gate.judge(self._row(part.name), *sides)
 
     def _part(self, part: _Part) -> Compared:
         """Only as far as the span moves with it: when kernels get faster, the GPU may just wait for longer."""
-        grown_ns, all_ns = self._grown(part), self._grown(_KERNELS, _COPIES, _IDLE)
+        grown_ns, all_ns = self._grown(part), self._grown(_WHOLE)
         effect_ns = min(max(grown_ns, min(all_ns, 0.0)), max(all_ns, 0.0))
         base_ns, new_ns = self._times(part)
-        row = self._judged(part.name, effect_ns, [part])
+        row = self._judged(part, effect_ns, [part])
         notes: tuple[Note, ...] = ()
         if abs(grown_ns - effect_ns) > self.gate.threshold * self.base.total_ns:
             evidence = (
@@ -132,6 +149,8 @@ class SpanPair:
                     f"{format_duration_ns(now.total_ns)}. The longest is before {short_name(now.before)}."
                 )
                 advice = "Trace the new side again to see whether they stay. If every step has one, record more steps."
+                if len(self.new_runs) > 1:
+                    advice = "These are medians over the runs, so look at what the host does there."
                 return Note("longer-pauses", evidence, advice)
         return None
 
@@ -145,6 +164,14 @@ class SpanPair:
             f"{format_duration_ns(new.elapsed_ns)}. Work may have moved from the host to the GPU."
         )
         return Note("shorter-pauses", evidence, "If the base paused only to load or compile, trace it again.")
+
+
+def _margin_ns(times_ns: Sequence[float], error_ns: float) -> float:
+    """Of their median. Runs that are too few for an interval have their range, and the noise within one trace."""
+    value, low, high = median_interval(times_ns)
+    if low is None or high is None:
+        return math.hypot(max(times_ns) - min(times_ns), error_ns)
+    return max(high - value, value - low)
 
 
 def _in_doubt(row: Compared, reason: Note) -> Compared:

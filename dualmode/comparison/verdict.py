@@ -6,7 +6,7 @@ threshold, as it must in a live comparison: there more samples can narrow it, an
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from statistics import NormalDist
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from dualmode.comparison.model import Compared, Outcome
 from dualmode.runs.records import Note
-from dualmode.statistics import Interval, unpaired_speedup, verdict
+from dualmode.statistics import MIN_SAMPLES, Interval, paired_speedup, unpaired_speedup, verdict
 from dualmode.text.phrases import format_count
 
 # What equal work differs by, 95% of the time, for reasons that no run's own samples show. They add in quadrature.
@@ -33,7 +33,10 @@ _CLOCK_JITTER = 0.01
 
 
 class ComparedTime(Struct, frozen=True):
-    """One side of a row. `memory_bound` work does not follow the SM clock, so its cycles say nothing."""
+    """One side of a row. `memory_bound` work does not follow the SM clock, so its cycles say nothing.
+
+    `runs_us` is the time in each run of a program, by the run's number.
+    """
 
     time_us: Interval
     gpu: str | None = None
@@ -41,15 +44,22 @@ class ComparedTime(Struct, frozen=True):
     clock_mhz: float | None = None
     power_limited: bool = False
     memory_bound: bool = False
+    runs_us: Mapping[int, float] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
 class RegressionGate:
-    """`allowance` replaces the built-in ones; `rows` is how many times are compared in all."""
+    """`allowance` replaces the built-in ones; `rows` is how many times are compared in all.
+
+    `in_turn` says that one command ran two programs alternately. Whatever drifts then cancels between the two runs of a
+    round, and the spread of the rounds is all the noise there is. `repeated` says that a side has several runs.
+    """
 
     threshold: float
     allowance: float | None = None
     rows: int = 1
+    in_turn: bool = False
+    repeated: bool = False
 
     def judge(self, row: Compared, base: ComparedTime, new: ComparedTime) -> Compared:
         """`row` with its times and its outcome."""
@@ -61,7 +71,7 @@ class RegressionGate:
             base_clock_mhz=base.clock_mhz,
             new_clock_mhz=new.clock_mhz,
         )
-        ratio = unpaired_speedup(new.time_us, base.time_us, self._allowance(base, new))
+        ratio = self._ratio(base, new)
         if ratio.high is None:
             note = Note("no-time", "A side has no usable time.", "Measure it again.")
             return timed(outcome="inconclusive", notes=(*row.notes, note))
@@ -89,7 +99,18 @@ class RegressionGate:
             "To settle it, time the old and the new code as variants of one case, or raise --threshold. "
             "If repeated runs on this machine agree more closely, lower --allowance."
         )
+        if self.in_turn:
+            advice = "To settle it, raise --runs or --threshold."
+        elif self.repeated:
+            advice = "To settle it, run both builds in turn with `dualmode bench --baseline`, or raise --threshold."
         return [Note("inconclusive", evidence, advice, "info")]
+
+    def _ratio(self, base: ComparedTime, new: ComparedTime) -> Interval:
+        rounds = [number for number in base.runs_us if number in new.runs_us] if self.in_turn else []
+        if len(rounds) < MIN_SAMPLES:
+            return unpaired_speedup(new.time_us, base.time_us, self._allowance(base, new))
+        ratio = paired_speedup(*([side.runs_us[number] for number in rounds] for side in (new, base)))
+        return unpaired_speedup(ratio, Interval(1.0, 1.0, 1.0), self.allowance) if self.allowance else ratio
 
     @cached_property
     def _widening(self) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dualmode.errors import DualmodeError, UsageError
 from dualmode.exports.failure_signs import SIGNS
+from dualmode.runs.records import Note
 from dualmode.runs.settings import Tool
 from dualmode.text.escaping import printable
 from dualmode.text.phrases import cut_end
@@ -23,6 +24,10 @@ class Failure:
     cause: str
     advice: str
     error: type[DualmodeError]  # what a profiling command raises for it
+
+    @property
+    def note(self) -> Note:
+        return Note(self.code, self.cause, self.advice, "error")
 
     @property
     def message(self) -> str:

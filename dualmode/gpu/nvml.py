@@ -46,6 +46,10 @@ class Nvml:
         version: str | None = _ask("nvmlSystemGetDriverVersion")
         return version
 
+    def process_count(self) -> int | None:
+        processes = self.read("ComputeRunningProcesses")
+        return None if processes is None else len({process.pid for process in processes})
+
     def power_limit_w(self) -> float | None:
         return _thousandths(self.read("EnforcedPowerLimit"))
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import uuid
 from functools import cache
 from typing import NamedTuple
 
@@ -29,6 +30,11 @@ class VisibleCard(NamedTuple):
     restriction: str | None = None
 
 
+class CardIdentity(NamedTuple):
+    name: str
+    uuid: str
+
+
 @cache
 def device_count() -> int:
     """At least one, or MachineError."""
@@ -54,6 +60,15 @@ def split_version(number: int) -> Version:
 
 def cards() -> list[VisibleCard]:
     return [_card(index) for index in range(device_count())]
+
+
+def identify_card(index: int) -> CardIdentity:
+    """With the UUID as NVML spells it."""
+    name, driver, device, raw = cards()[index].name, _driver(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    driver.cuDeviceGet(ctypes.byref(device), index)
+    # Before CUDA 13, only the second version tells MIG instances apart.
+    (getattr(driver, "cuDeviceGetUuid_v2", None) or driver.cuDeviceGetUuid)(raw, device)
+    return CardIdentity(name, f"{'MIG' if ' MIG ' in name else 'GPU'}-{uuid.UUID(bytes=raw.raw)}")
 
 
 def _card(index: int) -> VisibleCard:

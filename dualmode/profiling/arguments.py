@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from dualmode.runs.records import Purpose
 from dualmode.runs.settings import CacheChoice, ProfileSettings, Tool
 
 NCU_LOG = "ncu.log"
+FROM_START, WITHOUT_RANGES = "add --from-start", "leave out --profiler-ranges"
 
 MAX_CAPTURE_RANGES = 32
 """nsys stalls the program at the end of each range to write a report, which takes about a second."""
@@ -56,7 +58,10 @@ Options = dict[str, str | None]
 
 @dataclass(frozen=True)
 class ProfilerJob:
-    """`own_program` is for a user's program, not a worker. `program` is the profiler itself."""
+    """`own_program` is for a user's program, not a worker. `program` is the profiler itself.
+
+    `to_trace_all` is how the user's command is told to record a program from its start.
+    """
 
     program: Path
     purpose: Purpose
@@ -64,6 +69,7 @@ class ProfilerJob:
     settings: ProfileSettings
     cache: CacheChoice
     own_program: bool = False
+    to_trace_all: str = FROM_START
 
 
 def ncu_arguments(job: ProfilerJob) -> list[str]:
@@ -152,10 +158,16 @@ def nsys_arguments(job: ProfilerJob) -> list[str]:
         # ranges, so they can share one report; a user's program gets a report a range, and nothing from between them.
         end = f"repeat:{MAX_CAPTURE_RANGES}" if job.own_program else "none"
         options |= {"--capture-range": "cudaProfilerApi", "--capture-range-end": end}
-    if "--discard-environment" in processes.run([str(job.program), "profile", "--help"], 20).stdout:
+    if "--discard-environment" in _nsys_help(job.program, job.program.stat().st_mtime_ns):
         options["--discard-environment"] = "true"
     ours = {"--output": _report_pattern("nsys", job.folder), **_not_overridden("nsys", options, extra)}
     return ["profile", *(f"{name}={value}" for name, value in ours.items()), *extra]
+
+
+@cache
+def _nsys_help(nsys: Path, modified_ns: int) -> str:
+    """Each answer takes a sixth of a second, and a program is run many times."""
+    return processes.run([str(nsys), "profile", "--help"], 20).stdout
 
 
 def nsys_ends_program(settings: ProfileSettings) -> bool:

@@ -23,10 +23,6 @@ _NOTHING: dict[Tool, tuple[str, str, str]] = {
     "ncu": ("no-kernels", "No kernels were profiled", "launched no kernel"),
     "nsys": ("nothing-traced", "Nothing was traced", "put no work on the GPU"),
 }
-_NEVER_STARTED = _Reason(
-    "never called cudaProfilerStart",
-    "add --from-start, or call cudaProfilerStart and cudaProfilerStop around the part that matters",
-)
 _NCU_FILTERS = (
     *("--kernel-name", "--kernel-id", "--launch-skip", "--launch-skip-before-match", "--range-filter", "--devices"),
     *("--target-processes", "--target-processes-filter", "--nvtx-include", "--nvtx-exclude"),
@@ -58,6 +54,11 @@ def with_filters(failure: Failure, job: ProfilerJob) -> Failure:
     return replace(failure, cause=f"{failure.cause} It ran with {' '.join(filters)}.") if filters else failure
 
 
+def _never_started(job: ProfilerJob) -> _Reason:
+    advice = f"{job.to_trace_all}, or call cudaProfilerStart and cudaProfilerStop around the part that matters"
+    return _Reason("never called cudaProfilerStart", advice)
+
+
 def _ncu_filters(job: ProfilerJob) -> list[str]:
     # Without --nvtx among the names, it would count as an abbreviation of two filters.
     given = given_values("ncu", job.settings.ncu_args, ("--nvtx", *_NCU_FILTERS))
@@ -69,7 +70,7 @@ def _ncu_reasons(job: ProfilerJob, has_report: bool) -> Iterator[_Reason]:
     starts = given_values("ncu", settings.ncu_args, _NCU_STARTS)
     waits = starts.get("--profile-from-start") in ("off", "no", "0", "false") if starts else not settings.from_start
     if job.own_program and waits and not has_report:
-        yield _NEVER_STARTED
+        yield _never_started(job)
     if settings.kernel:
         yield _Reason(f"launched no kernel that matches {settings.kernel!r}", "leave out --kernel to see the names")
     if settings.launch_skip:
@@ -90,7 +91,7 @@ def _nsys_reasons(job: ProfilerJob, has_report: bool) -> Iterator[_Reason]:
         )
         yield _Reason(f"opened no NVTX range that matched nsys's trigger ({named})", NVTX_TRIGGER_ADVICE)
     elif not has_report and trigger == "cudaProfilerApi" and job.own_program:
-        yield _NEVER_STARTED
+        yield _never_started(job)
     elif not has_report and trigger not in ("none", "cudaProfilerApi"):
         yield _Reason(f"ended before --capture-range={trigger} began", "leave out --capture-range")
     if "--delay" in given:

@@ -15,7 +15,7 @@ from dualmode.exports.failures import Failure
 from dualmode.profiling.arguments import ProfilerJob, given_values, nsys_ends_program
 from dualmode.profiling.empty_profile import NOTHING_RECORDED, with_filters
 from dualmode.runs.methods import TOOL_FOR, TOOLS
-from dualmode.runs.records import Note, ProfileRecord, Purpose
+from dualmode.runs.records import INTERRUPTED_CODE, Note, ProfileRecord, Purpose
 from dualmode.runs.settings import Tool
 from dualmode.text.versions import numbers_in
 
@@ -28,7 +28,7 @@ _SHELL_SIGNAL_BASE = 128
 _NCU_MESSAGE = re.compile(r"^==(?:ERROR|WARNING)==.*|^Available Kernels:(?:\n\d+\. .*)+", re.MULTILINE)
 
 INTERRUPTED = Failure(
-    "interrupted", "The program was interrupted, so later launches are missing.", "", MeasurementError
+    INTERRUPTED_CODE, "The program was interrupted, so later launches are missing.", "", MeasurementError
 )
 
 

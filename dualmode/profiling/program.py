@@ -1,20 +1,23 @@
 """Profiles a user's own program into a run folder."""
 
+import dataclasses
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from dualmode.errors import DualmodeError, UsageError
+from dualmode.exports.failures import Failure
+from dualmode.exports.tools import FoundTool
 from dualmode.processes import check_timeout
 from dualmode.profiling import arguments
 from dualmode.profiling.session import ProfilerSession
 from dualmode.runs.folder import RunFolder, StoredRun
 from dualmode.runs.manifest import new_manifest
 from dualmode.runs.methods import TOOLS
-from dualmode.runs.records import Note
+from dualmode.runs.records import Note, ProfileRecord
 from dualmode.runs.settings import BenchSettings, CacheChoice, ProfileSettings, Tool
 
 DEFAULT_LAUNCH_COUNT = 100
@@ -30,6 +33,7 @@ class ProgramRequest:
     settings: ProfileSettings
     cache: CacheChoice = "cold"
     timeout_s: float | None = None
+    to_trace_all: str = arguments.FROM_START
 
     def __post_init__(self) -> None:
         if not self.command:
@@ -49,39 +53,68 @@ class ProfiledProgram:
 
 def profile_program(program: ProgramRequest, folder: RunFolder, invocation: Sequence[str] = ()) -> ProfiledProgram:
     """`invocation` is the command line for the manifest. On Ctrl-C, it first stores what was profiled."""
-    purpose = TOOLS[program.tool].purpose
     limited = TOOLS[program.tool].replays and not arguments.sets_launch_count(program.settings)
     settings = replace(program.settings, launch_count=DEFAULT_LAUNCH_COUNT) if limited else program.settings
+    session = new_session(dataclasses.replace(program, settings=settings), folder)
+    if not folder.manifest_path.exists():
+        folder.write_manifest(new_manifest(invocation, bench=BenchSettings(cache=program.cache), profile=settings))
+    record = recorded(session, program.timeout_s, folder)
+    if limited and session.launches >= DEFAULT_LAUNCH_COUNT:
+        evidence = f"Only the first {DEFAULT_LAUNCH_COUNT} launches were profiled; any later ones are missing."
+        advice = "Choose launches with --kernel, --launch-skip and --launch-count (0 for all), or use --tool nsys."
+        record = replace(record, notes=(*record.notes, Note("launch-limit", evidence, advice)))
+    folder.write_profile(session.folder, record)
+    return ProfiledProgram(folder.read(), error_of(session.failure) if session.failure else None)
+
+
+def new_session(
+    program: ProgramRequest,
+    folder: RunFolder,
+    *,
+    found: FoundTool | None = None,
+    env: Mapping[str, str] | None = None,
+    inherit_stdin: bool = True,
+) -> ProfilerSession:
+    """In a new profile folder, which is removed again if the tool is missing or an argument is refused."""
+    purpose = TOOLS[program.tool].purpose
     place = folder.new_profile_folder(program.tool, purpose)
     try:
-        session = ProfilerSession(
-            program.tool, purpose, place, program.command, settings, program.cache, own_program=True
+        return ProfilerSession(
+            program.tool,
+            purpose,
+            place,
+            program.command,
+            program.settings,
+            program.cache,
+            own_program=True,
+            to_trace_all=program.to_trace_all,
+            found=found,
+            env=env,
+            inherit_stdin=inherit_stdin,
         )
     except DualmodeError:
         place.rmdir()
         if not any(place.parent.iterdir()):
             place.parent.rmdir()
         raise
-    if not folder.manifest_path.exists():
-        folder.write_manifest(new_manifest(invocation, bench=BenchSettings(cache=program.cache), profile=settings))
+
+
+def recorded(session: ProfilerSession, timeout_s: float | None, folder: RunFolder) -> ProfileRecord:
+    """Runs the session to its end. Only on Ctrl-C does it store the record itself."""
     with session:
         try:
-            if session.wait(program.timeout_s) is None:
-                assert program.timeout_s is not None
-                session.time_out(program.timeout_s)
+            if session.wait(timeout_s) is None:
+                assert timeout_s is not None
+                session.time_out(timeout_s)
+            return session.finish()
         except KeyboardInterrupt:
             session.interrupt()
-            folder.write_profile(place, session.finish())
+            folder.write_profile(session.folder, session.finish())
             raise
-        record = session.finish()
-    if limited and session.launches >= DEFAULT_LAUNCH_COUNT:
-        evidence = f"Only the first {DEFAULT_LAUNCH_COUNT} launches were profiled; any later ones are missing."
-        advice = "Choose launches with --kernel, --launch-skip and --launch-count (0 for all), or use --tool nsys."
-        record = replace(record, notes=(*record.notes, Note("launch-limit", evidence, advice)))
-    folder.write_profile(place, record)
-    failure = session.failure
-    error = failure.error(f"{failure.code}: {failure.cause}\n{failure.advice}".rstrip()) if failure else None
-    return ProfiledProgram(folder.read(), error)
+
+
+def error_of(failure: Failure) -> DualmodeError:
+    return failure.error(f"{failure.code}: {failure.cause}\n{failure.advice}".rstrip())
 
 
 def _why_not_runnable(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,7 +11,7 @@ from dualmode.errors import DualmodeError, MachineError
 from dualmode.exports.failures import Failure
 from dualmode.exports.nsys.lost_trace import LostTraceError
 from dualmode.exports.reports import export_with, take_raw_page
-from dualmode.exports.tools import find_tool
+from dualmode.exports.tools import FoundTool, find_tool
 from dualmode.lineinfo.switch import profiled_environment
 from dualmode.processes import Waiting
 from dualmode.profiling import arguments, outcome
@@ -33,8 +33,9 @@ class ProfilerSession(processes.Child):
     """Starts the profiler on `command`, with its report and logs in `folder`. Nothing outlives the context.
 
     Making one raises MachineError if the tool is missing, and UsageError for an argument that cannot be passed on. The
-    command's output goes to the files `stdout` and `stderr`. `own_program` is for a user's program, not a worker: it
-    gets this process's stdin, and nothing is traced between its cudaProfilerStop and its next cudaProfilerStart.
+    command's output goes to the files `stdout` and `stderr`. `own_program` is for a user's program, not a worker:
+    nothing is traced between its cudaProfilerStop and its next cudaProfilerStart.
+    `found` saves the search for the tool.
     """
 
     def __init__(
@@ -47,10 +48,16 @@ class ProfilerSession(processes.Child):
         cache: CacheChoice,
         *,
         own_program: bool = False,
+        to_trace_all: str = arguments.FROM_START,
+        found: FoundTool | None = None,
+        env: Mapping[str, str] | None = None,
+        inherit_stdin: bool = False,
     ) -> None:
-        self._tool, self.folder, self._found = tool, folder.absolute(), find_tool(tool, settings)
+        self._tool, self.folder, self._found = tool, folder.absolute(), found or find_tool(tool, settings)
         settings = ProfileSettings() if purpose == "cache" else settings
-        self._job = arguments.ProfilerJob(self._found.path, purpose, self.folder, settings, cache, own_program)
+        self._job = arguments.ProfilerJob(
+            self._found.path, purpose, self.folder, settings, cache, own_program, to_trace_all
+        )
         self._cut_short: Failure | None = None
         self._forks: ForkWatcher | None = None
         self.stdout, self.stderr = self.folder / "stdout.log", self.folder / "stderr.log"
@@ -60,8 +67,8 @@ class ProfilerSession(processes.Child):
         """After `finish`: how many kernel launches ncu profiled."""
         whole = [str(self._found.path), *_COMMAND_LINES[tool](self._job), *command]
         self.repeats_program = any(re.search("(?:^|=)(?:application|app-range)$", word) for word in whole)
-        env = profiled_environment(own_program) if purpose == "counters" else None
-        super().__init__(whole, env, self.stdout, self.stderr, inherit_stdin=own_program)
+        env = profiled_environment(own_program) if purpose == "counters" else env
+        super().__init__(whole, env, self.stdout, self.stderr, inherit_stdin=inherit_stdin)
 
     def __enter__(self) -> Self:
         self._started = time.monotonic()
@@ -143,13 +150,13 @@ class ProfilerSession(processes.Child):
         return self._forks.finish() if self._forks else set()
 
     def _notes(self, reports: int, missed_forks: list[int], logs: outcome.ProfilerLogs) -> tuple[Note, ...]:
-        notes = [Note(self.failure.code, self.failure.cause, self.failure.advice, "error")] if self.failure else []
+        notes = [self.failure.note] if self.failure else []
         if missed_forks:
             notes.append(forked_worker_note(missed_forks))
         notes += outcome.partial_import(logs)
         if reports >= arguments.MAX_CAPTURE_RANGES:
             evidence = f"nsys traced the first {reports} cudaProfilerStart ranges, and ignored any later ones."
-            notes.append(Note("range-limit", evidence, "Use --from-start to trace the whole program."))
+            notes.append(Note("range-limit", evidence, f"To trace the whole program, {self._job.to_trace_all}."))
         if self._found.passed_over:
             evidence = " ".join(self._found.passed_over)
             notes.append(Note("tool-passed-over", evidence, f"{self._found.path} was used instead.", "info"))

@@ -16,7 +16,7 @@ from dualmode.runs.records import Note
 if TYPE_CHECKING:
     import pandas as pd
 
-_NOT_TIMED = "Nothing was timed here. A profiler's times are in .kernels()."
+_NOT_TIMED = "Nothing was timed here. A profiler's times are in .kernels(), and a program's in .program()."
 
 
 class Results:
@@ -75,6 +75,12 @@ class Results:
         from dualmode.report.frames.kernels import kernel_frame
 
         return kernel_frame(self._model)
+
+    def program(self) -> "pd.DataFrame":
+        """program.csv: the span and each kernel of a program that `dualmode bench` ran several times."""
+        from dualmode.report.frames.program import program_frame
+
+        return program_frame(self._model)
 
     def breakdown(self) -> "pd.DataFrame":
         """breakdown.csv: a row for each kernel of each timed row, with its time in one launch."""

@@ -230,6 +230,14 @@ def gpu_name(device: object) -> str | None:
     return re.sub(r"^\d+$| \(\d+\)$", "", device) or None if isinstance(device, str) else None
 
 
+def triple_text(size: Triple | None) -> str:
+    return "×".join(map(str, size)).removesuffix("×1").removesuffix("×1") if size else ""
+
+
+def shape_text(grid: Triple | None, block: Triple | None) -> str:
+    return f"<<<{triple_text(grid)}, {triple_text(block)}>>>" if grid and block else ""
+
+
 def _only(sizes: Iterable[Triple | None]) -> Triple | None:
     distinct = set(sizes)
     return distinct.pop() if len(distinct) == 1 else None

@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # they load pandas, which a run without profiles does not nee
     from dualmode.results.captures import Profile
     from dualmode.results.launches import Launches, Recording
     from dualmode.results.programs import Program
+    from dualmode.results.repeats.times import ProgramTimes
     from dualmode.results.steps.explanation import Explanation
 
 
@@ -53,16 +54,32 @@ class Run:
             else [case for profile in run.profiles for case in profile.record.cases]
         )
         whole = {spec.id for spec in run.manifest.cases} <= {case.spec.id for case in reached}
+        whole = whole and not (self.times and len(self.times.runs) < self.times.plan.runs)
         return whole and bool(run.cases or run.profiles) and exit_status(run) == 0
 
     @cached_property
+    def times(self) -> ProgramTimes | None:
+        """Of a program that was run several times. Its traces are read one at a time, and none is kept."""
+        if not self.manifest.repeats:
+            return None
+        from dualmode.results.repeats.times import ProgramTimes
+        from dualmode.results.repeats.traced_run import read_traced_run
+
+        runs = tuple(read_traced_run(stored, self._decimal) for stored in self._stored.profiles)
+        return ProgramTimes(self.program_name, self.manifest.repeats, runs)
+
+    @cached_property
     def profiles(self) -> tuple[Profile, ...]:
-        if not self._stored.profiles:
+        """Of a program that was run several times, only that of the typical run."""
+        profiles = self._stored.profiles
+        if self.times:
+            profiles = (self.times.typical.stored,) if self.times.runs else ()
+        if not profiles:
             return ()
         from dualmode.results.captures import read_profile
 
         declared = {case.spec.id: case.work.bytes for case in self._stored.cases}
-        return tuple(read_profile(stored, declared, self._decimal) for stored in self._stored.profiles)
+        return tuple(read_profile(stored, declared, self._decimal) for stored in profiles)
 
     @cached_property
     def rows(self) -> tuple[Row, ...]:
@@ -76,6 +93,10 @@ class Run:
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         """Without those of a failed try that later ones made good, as when a run is resumed where ncu is allowed."""
+        if self.times:
+            from dualmode.results.repeats.doubts import program_notes
+
+            return (*self.gaps, *program_notes(self.times))
         good, notes = [row for row in self.rows if row.status == "ok"], list(self.gaps)
         for profile in self.profiles:
             purpose = profile.record.purpose
@@ -99,6 +120,14 @@ class Run:
         """Such as `python train.py`: the first words of its command that are neither options nor variables."""
         words = self.manifest.program
         return " ".join([word for word in words if "=" not in word and not word.startswith("-")][:2])
+
+    def title_of(self, recording: Recording) -> str:
+        """With its run and range, if the program was run several times."""
+        if not self.times:
+            return self.program_name
+        ranges = self.recordings
+        part = f", range {ranges.index(recording) + 1}" if len(ranges) > 1 else ""
+        return f"{self.program_name}, run {self.times.typical.number}{part}"
 
 
 @dataclass(frozen=True)
@@ -138,7 +167,7 @@ class RunSet:
         """Files of one name in several folders are called by their paths."""
         own = [(run, r) for run in self.runs if not run.rows for r in run.recordings]
         named = [
-            (run, (run and run.program_name) or r.export.path.name, r)
+            (run, (run and run.title_of(r)) or r.export.path.name, r)
             for run, r in (*own, *((None, r) for r in self.bare))
         ]
         if not named:
@@ -158,6 +187,21 @@ class RunSet:
                 programs.append(Program(title, recording, run.manifest, run.counted))
                 traces.setdefault(run, programs[-1])
         return tuple(programs)
+
+    @property
+    def main_programs(self) -> list[Program]:
+        """Of the ranges of a typical run, only the one with the most time in kernels."""
+        lesser = {
+            recording
+            for run in self.runs
+            if run.times
+            for recording in sorted(run.recordings, key=lambda each: -each.launches.known_ns)[1:]
+        }
+        return [program for program in self.programs if program.recording not in lesser]
+
+    @property
+    def timed_programs(self) -> list[ProgramTimes]:
+        return [run.times for run in self.runs if run.times and run.times.runs]
 
     @cached_property
     def explained(self) -> list[Explained]:

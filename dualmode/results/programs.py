@@ -49,6 +49,15 @@ class Program:
     def _top(self) -> int:
         return (self.manifest.profile.top if self.manifest else None) or 0
 
+    @property
+    def is_typical_run(self) -> bool:
+        """Whether it stands for several runs, whose times are shown before it."""
+        return bool(self.manifest and self.manifest.repeats)
+
+    @property
+    def label(self) -> str:
+        return "the typical run" if self.is_typical_run else self.recording.tool
+
     @cached_property
     def timeline(self) -> Timeline | None:
         return summarise(self.recording.export) if self.recording.traits.has_timeline else None

@@ -5,13 +5,15 @@ launch holds its loading or compiling. These are set apart as pauses, so that th
 cost that every iteration pays.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 import pandas as pd
 
 from dualmode.exports.model import Export
-from dualmode.results.operations import gaps_and_busy_ns, gpu_operations, is_timed
+from dualmode.results.operations import gaps_and_busy_ns, gpu_operations, is_timed, span_ns
 
 _SHORTEST_PAUSE_NS = 100_000
 _MOST_STALLS = 3
@@ -56,12 +58,12 @@ class ProgramSpan:
         return self.total_ns + self.pause_ns
 
 
-def program_span(export: Export) -> ProgramSpan | None:
-    """None for a summary, which has no start times. Several GPUs count as one, which is idle when all of them are."""
-    operations = gpu_operations(export).assign(device=None)
-    # A trace of torch.profiler may begin with the end of a step that it did not record.
-    if export.host is not None and (recorded := operations["launched_ns"].notna()).any():
-        operations = operations[recorded]
+def program_span(*ranges: Export) -> ProgramSpan | None:
+    """Of a trace, or of the ranges of one run, without the time between them.
+
+    None for a summary, which has no start times. Several GPUs count as one, which is idle when all of them are.
+    """
+    operations = _end_to_end(list(map(_recorded_operations, ranges)))
     kernels = operations[operations["is_kernel"]]
     if kernels.empty or not is_timed(operations):
         return None
@@ -85,6 +87,40 @@ def program_span(export: Export) -> ProgramSpan | None:
         kernels=len(kernels),
         copies=len(operations) - len(kernels),
     )
+
+
+def median_span(spans: Sequence[ProgramSpan]) -> ProgramSpan:
+    """Each figure is the median of its own."""
+
+    def middle(name: str) -> float:
+        return float(median(getattr(span, name) for span in spans))
+
+    def pauses(kind: str) -> Pauses:
+        ordered: list[Pauses] = sorted((getattr(span, kind) for span in spans), key=lambda each: each.total_ns)
+        return Pauses(median(each.total_ns for each in ordered), ordered[len(ordered) // 2].before)
+
+    kernel_ns, copy_ns, idle_ns, idle_error_ns = map(middle, ("kernel_ns", "copy_ns", "idle_ns", "idle_error_ns"))
+    counts = round(middle("kernels")), round(middle("copies"))
+    return ProgramSpan(kernel_ns, copy_ns, idle_ns, idle_error_ns, pauses("loading"), pauses("stalls"), *counts)
+
+
+def _recorded_operations(export: Export) -> pd.DataFrame:
+    operations = gpu_operations(export).assign(device=None)
+    # A trace of torch.profiler may begin with the end of a step that it did not record.
+    if export.host is not None and (recorded := operations["launched_ns"].notna()).any():
+        return operations[recorded]
+    return operations
+
+
+def _end_to_end(ranges: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    if len(ranges) == 1:
+        return ranges[0]
+    starts_ns = np.cumsum([0.0, *map(span_ns, ranges)])
+    moved = (
+        each.assign(start_ns=each["start_ns"] - each["start_ns"].min() + start_ns)
+        for each, start_ns in zip(ranges, starts_ns, strict=False)
+    )
+    return pd.concat(moved, ignore_index=True)
 
 
 def _usual(waits: pd.Series, names: pd.Series, first: pd.Series) -> pd.Series:

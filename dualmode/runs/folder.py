@@ -15,6 +15,7 @@ import io
 import math
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
@@ -45,6 +46,10 @@ from dualmode.text.escaping import quoted, shortened
 T = TypeVar("T")
 
 REPORT_FILES = ("report.csv", "kernels.csv", "breakdown.csv", "waste.csv", "report.html")
+PROGRAM_FILE = "program.csv"
+"""Only the report of a timed program has it."""
+BUILDS = ("base", "new")
+"""The run folders inside the folder of `bench --baseline`."""
 
 _FAULT_LENGTH = 300
 _RESTORE = "Restore it from a copy."
@@ -60,6 +65,10 @@ _DELETE_SANITIZED = "Delete that file. The run can then be opened, and --sanitiz
 class StoredProfile:
     folder: Path
     record: ProfileRecord
+
+    @property
+    def number(self) -> int:
+        return _numbered(self.folder.name)[1]
 
 
 @dataclass(frozen=True)
@@ -158,6 +167,12 @@ class RunFolder:
     def read_manifest(self) -> Manifest:
         path = self.manifest_path
         if not _is_there(path):
+            if all((self.path / name / path.name).is_file() for name in BUILDS):
+                base, new = (shlex.quote(str(self.path / name)) for name in BUILDS)
+                raise UsageError(
+                    f"{self.path} holds two runs, one for each build. To compare them, run `dualmode compare {base} "
+                    f"{new}`. For the report of one, run `dualmode report {new}`."
+                )
             raise UsageError(f"{self.path} is not a run folder: there is no {path}.")
         version = _read(path, _Versioned, _RESTORE).format_version
         if version != FORMAT_VERSION:

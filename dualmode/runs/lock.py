@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from dualmode.errors import UsageError
-from dualmode.runs.folder import REPORT_FILES, RunFolder
+from dualmode.runs.folder import PROGRAM_FILE, REPORT_FILES, RunFolder
 from dualmode.runs.names import slug
 from dualmode.runs.writing import cannot_write, first_free
 
@@ -40,7 +40,7 @@ def locked_run_folder(path: Path | None, name: str, resume: bool = False, option
                     f"{folder.path} already holds a run, and a run is never overwritten. {another}"
                     + (", or add --resume to finish that run (for workloads only)." if resumable else ".")
                 )
-            derived = [file for file in REPORT_FILES if (folder.path / file).exists()]
+            derived = [file for file in (*REPORT_FILES, PROGRAM_FILE) if (folder.path / file).exists()]
             if derived and not folder.manifest_path.exists():
                 raise UsageError(f"A run in {folder.path} would overwrite its {derived[0]}. {another}.")
             yield folder

@@ -11,6 +11,10 @@ from dualmode.runs.settings import BenchSettings, ProfileSettings, Regime, Timer
 from dualmode.runs.steps import Math, StepTrace
 
 FORMAT_VERSION = 1
+INTERRUPTED_CODE = "interrupted"
+"""Of the note on a profile that Ctrl-C ended."""
+MAX_RUNS = 1000
+"""Of one program. Each takes seconds, and stores a trace."""
 
 Value = bool | int | float | str
 Status = Literal["ok", "wrong", "failed", "skipped"]
@@ -265,6 +269,17 @@ class ProfileRecord(Struct, frozen=True, kw_only=True):
         return self.status != "ok" and not self.cases and not self.exports
 
 
+class Repeats(Struct, frozen=True, kw_only=True):
+    """A program that was to be traced `runs` times, with one profile for each run.
+
+    Two folders have the same `pair` if one command ran their programs in turn. Their runs then match by number.
+    """
+
+    program: tuple[str, ...]
+    runs: int
+    pair: str | None = None
+
+
 class Manifest(Struct, frozen=True, kw_only=True):
     """run.json. `machine` is the first worker's, and None where the command ran away from the GPUs."""
 
@@ -278,8 +293,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
     cases: tuple[CaseSpec, ...] = ()
     bench: BenchSettings = BenchSettings()
     profile: ProfileSettings = ProfileSettings()
+    repeats: Repeats | None = None
 
     @property
     def program(self) -> tuple[str, ...]:
-        """The words after `--` in its command."""
+        """The words after `--` in its command, or those of the baseline that it stands for."""
+        if self.repeats:
+            return self.repeats.program
         return self.command[self.command.index("--") + 1 :] if "--" in self.command else ()

@@ -8,14 +8,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dualmode.errors import MachineError
+from dualmode.installation.driver import CardIdentity
 from dualmode.runs.names import slug
 from dualmode.runs.records import Device, Note
+
+LOCK_DIR = "DUALMODE_LOCK_DIR"
 
 _held: set[tuple[int, int, str]] = set()
 
 
 @contextmanager
-def gpu_lock(device: Device, on_wait: Callable[[Note], object] = lambda note: None) -> Iterator[None]:
+def gpu_lock(device: Device | CardIdentity, on_wait: Callable[[Note], object] = lambda note: None) -> Iterator[None]:
     """Holds the GPU, waiting for it if need be; `on_wait` is told first. The lock ends with its holder's process.
 
     A thread that holds a GPU may take it again.
@@ -25,7 +28,7 @@ def gpu_lock(device: Device, on_wait: Callable[[Note], object] = lambda note: No
         yield
         return
     # Not TMPDIR, which differs between users and between batch jobs.
-    path = Path(os.environ.get("DUALMODE_LOCK_DIR") or "/tmp") / f"dualmode-{slug(device.uuid)}.lock"
+    path = Path(os.environ.get(LOCK_DIR) or "/tmp") / f"dualmode-{slug(device.uuid)}.lock"
     try:
         descriptor = _open(path)
     except OSError as error:
@@ -57,7 +60,7 @@ def _open(path: Path) -> int:
     return descriptor
 
 
-def _busy(device: Device, descriptor: int) -> Note:
+def _busy(device: Device | CardIdentity, descriptor: int) -> Note:
     status = os.fstat(descriptor)
     file = f"{os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:{status.st_ino}"
     who = ""

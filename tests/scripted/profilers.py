@@ -6,6 +6,9 @@
 Each range that the scripted GPU profiled gets one launch of known.cu's copy_coalesced. A command that opens none gets
 known.cu's eight kernels. `calls(folder)` gives the arguments of each call. The failures are the keys of NCU_FAILURES
 and NSYS_FAILURES, "hang" and "segfault". Under the keys of NSYS_LOSSES, nsys's report has no GPU work.
+
+A command can also tell nsys what it did, as app.py does, by writing JSON to the file $SCRIPTED_TIMELINE: a list of
+profiler ranges, each a list of [name, wait in µs, duration in µs], with the blocks of the grid as an optional fourth.
 """
 
 import contextlib
@@ -145,13 +148,21 @@ def ncu_import(options):
 
 
 def nsys_profile(behaviour, options, command):
-    status, launches = run_program(command)
+    with tempfile.NamedTemporaryFile("r") as timeline:
+        os.environ["SCRIPTED_TIMELINE"] = timeline.name
+        status, launches = run_program(command)
+        ranges = json.loads(timeline.read() or "[]")
     report = Path(options["--output"].replace("%%", "%"))
     if behaviour == "hang":
         time.sleep(600)
     if behaviour in ("qdstrm", "import-failed"):
         report.with_suffix(".qdstrm").touch()
-    if behaviour in ("ok", *NSYS_LOSSES):
+    if ranges and "--capture-range" in options:
+        for number, operations in enumerate(ranges, 1):
+            report.with_suffix(f".{number}.nsys-rep").write_text(json.dumps({"operations": operations}))
+    elif ranges:
+        report.write_text(json.dumps({"operations": [each for operations in ranges for each in operations]}))
+    elif behaviour in ("ok", *NSYS_LOSSES):
         if options.get("--capture-range-end", "").startswith("repeat"):
             report = report.with_suffix(".1.nsys-rep")
         report.write_text(json.dumps(launches))
@@ -178,7 +189,10 @@ def nsys_export(behaviour, options, report):
         if warning:
             database.execute("CREATE TABLE DIAGNOSTIC_EVENT (severity, text)")
             insert("DIAGNOSTIC_EVENT", severity=2, text=warning)
-        for i, (kernel, span) in enumerate(json.loads(Path(report).read_text()) if has_calls else (), 1):
+        if isinstance(recorded := json.loads(Path(report).read_text()), dict):
+            insert_operations(insert, recorded["operations"], process)
+            return 0
+        for i, (kernel, span) in enumerate(recorded if has_calls else (), 1):
             at = i * 1_000_000
             insert("StringIds", id=i, value=kernel)
             kind = {"eventType": 60, "domainId": 1} if span else {"eventType": 59, "domainId": 0}
@@ -192,8 +206,24 @@ def nsys_export(behaviour, options, report):
     return 0
 
 
+def insert_operations(insert, operations, process):
+    now_ns = 1_000_000
+    for i, (name, wait_us, time_us, *blocks) in enumerate(operations, 1):
+        start_ns = now_ns + round(1e3 * wait_us)
+        now_ns = start_ns + round(1e3 * time_us)
+        row = {"correlationId": i, "globalPid": process, "start": start_ns, "end": now_ns}
+        if name == "memcpy":
+            insert("CUPTI_ACTIVITY_KIND_MEMCPY", bytes=4, copyKind=2, **row)
+        else:
+            insert("StringIds", id=i, value=name)
+            shape = {"gridX": (*blocks, 64)[0], "gridY": 1, "gridZ": 1, "blockX": 256, "blockY": 1, "blockZ": 1}
+            insert("CUPTI_ACTIVITY_KIND_KERNEL", demangledName=i, shortName=i, **shape, **row)
+
+
 def main(folder, tool, behaviour, *arguments):
     if "--version" in arguments[:1] or "--help" in arguments[:2]:
+        with Path(folder, "questions.log").open("a") as log:
+            print(tool, *arguments, file=log)
         print(VERSIONS[tool].replace("2025.3", os.environ.get("SCRIPTED_NSIGHT", "2025.3")))
         return 0
     options, command = split(arguments[tool == "nsys" :])

@@ -87,7 +87,7 @@ def _launch_columns(launches: Launches) -> pd.DataFrame:
     plain = {
         name: launches.each(name) for name in ("kernel", "launches", "duration_ns", "start_ns", "stream", *counters)
     }
-    spelt = {name: _spelt(launches.each(name), _extent) for name in ("grid", "block")}
+    spelt = {name: _spelt(launches.each(name), extent_text) for name in ("grid", "block")}
     spelt["ranges"] = _spelt(launches.each("ranges"), lambda names: " > ".join(names) or None)
     findings = (
         finding_columns(list(map(launches.recording.diagnoser.first_finding, launches.positions))) if counters else {}
@@ -95,7 +95,7 @@ def _launch_columns(launches: Launches) -> pd.DataFrame:
     return pd.DataFrame(plain | spelt).assign(tool=launches.recording.tool, **findings)
 
 
-def _extent(size: Triple | None) -> str | None:
+def extent_text(size: Triple | None) -> str | None:
     return size and "x".join(map(str, size))
 
 

@@ -8,11 +8,18 @@ import pandas as pd
 from dualmode.report.frames.breakdown import breakdown_frame, waste_frame
 from dualmode.report.frames.cases import case_frame
 from dualmode.report.frames.kernels import kernel_frame
+from dualmode.report.frames.program import program_frame
 from dualmode.results.model import RunSet
 
 
 def flat_records(results: RunSet) -> list[dict[str, Any]]:
-    """What the terminal shows: the rows of report.csv, or those of kernels.csv for whatever was only profiled."""
+    """What the terminal shows: the rows of report.csv, or those of kernels.csv for whatever was only profiled.
+
+    A program that was timed has the rows of program.csv.
+    """
+    timed = [_plain_record(record) for record in program_frame(results).to_dict("records")]
+    if timed:
+        results = RunSet([run for run in results.runs if not run.times], results.bare)
     cases, kernels = case_frame(results), kernel_frame(results)
     if results.profile_only:
         frames = [kernels, cases[~cases["case_id"].isin(kernels["case_id"])]]
@@ -26,7 +33,7 @@ def flat_records(results: RunSet) -> list[dict[str, Any]]:
                 records += [
                     vars(t) | {"tool": program.recording.tool, "kind": kind, "source": program.name} for t in found
                 ]
-    return list(map(_plain_record, records))
+    return [*timed, *map(_plain_record, records)]
 
 
 def explained_records(results: RunSet) -> list[dict[str, Any]]:

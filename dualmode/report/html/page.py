@@ -52,6 +52,7 @@ def render_page(results: RunSet) -> str:
         findings={row: row.lead.finding.headline if row.lead else "" for row in cases},
         conclusions=[(each, conclusion_filtering(each)) for each in conclusions(results)],
         notes=results.note_groups,
+        timed=list(map(sections.times_section, results.timed_programs)),
         programs=programs,
         steps=steps,
         steps_left_out=len(results.explained) - len(steps),
@@ -76,6 +77,9 @@ def render_fragment(results: RunSet) -> str:
 
 
 def _title(results: RunSet) -> str:
+    if not results.rows and (timed := results.timed_programs):
+        gpus = some_names(list(dict.fromkeys(gpu for times in timed for gpu in times.gpus)))
+        return some_names(list(dict.fromkeys(times.name for times in timed))) + f" on {gpus}" * bool(gpus)
     if not results.rows:
         return f"Profile of {some_names(list(dict.fromkeys(program.name for program in results.programs)))}"
     workloads = some_names(list(dict.fromkeys(row.spec.workload for row in results.rows)))

@@ -9,18 +9,21 @@ from dualmode.report.html.filtering import Filtering
 from dualmode.report.tables.cases import after_time, case_columns
 from dualmode.report.tables.columns import Column, filled, texts
 from dualmode.report.tables.kernels import kernel_columns
+from dualmode.report.tables.program import CONDITIONS, operation_columns, program_facts, span_columns
 from dualmode.report.tables.steps import culprit_columns, ranked_columns, step_summary
 from dualmode.report.tables.trace import trace_summary, trace_tables
 from dualmode.results.groups import RowGroup
 from dualmode.results.launches import Kernel
 from dualmode.results.model import RunSet
 from dualmode.results.programs import Program
+from dualmode.results.repeats.times import ProgramTimes
 from dualmode.text.phrases import format_count
 from dualmode.text.units import format_duration_ns
 
 _MOST_KERNELS = 300
 _MOST_NOTEBOOK_STEPS, _MOST_NOTEBOOK_ROWS = 3, 15
 _MOST_TRACE_LINES = 10
+_TIMES_ADD = ("per run", "share", "launches")
 _KERNELS_ADD = ("total", "time", "share", "launches")
 # By a table's first header. NVTX ranges may lie inside each other, so their times do not add.
 _TRACES_ADD = {"copy or memset": ("total", "count"), "API call": ("total", "share", "count"), "idle gap": ("idle gap",)}
@@ -36,6 +39,28 @@ class ProgramSection:
     filtering: Filtering
     diagnosed: Sequence[Kernel]
     tables: list[tuple[Sequence[Column], Filtering]]
+
+
+@dataclass(frozen=True)
+class TimesSection:
+    """`tables` are those of the kernels and copies, and of the kernels' shapes."""
+
+    name: str
+    facts: tuple[str, ...]
+    span: Sequence[Column]
+    tables: list[tuple[Sequence[Column], Filtering]]
+
+
+def times_section(times: ProgramTimes) -> TimesSection:
+    tables = [
+        (
+            operation_columns(lines[:_MOST_KERNELS], 72),
+            Filtering(name, adds=_TIMES_ADD, left_out=max(len(lines) - _MOST_KERNELS, 0)),
+        )
+        for name, lines in (("times", times.operations), ("shapes", times.shapes))
+        if lines
+    ]
+    return TimesSection(times.name, (program_facts(times), CONDITIONS), span_columns(times), tables)
 
 
 def result_columns(group: RowGroup) -> list[Column]:
@@ -71,7 +96,7 @@ def program_section(program: Program) -> ProgramSection:
             for each, count in trace_tables(timeline, 56, _MOST_TRACE_LINES if kernels else _MOST_KERNELS)
         ]
         filtering = Filtering("kernels", adds=_KERNELS_ADD, left_out=left_out)
-        columns = kernel_columns(shown, 72, all_ns)
+        columns = () if program.is_typical_run else kernel_columns(shown, 72, all_ns)
         return ProgramSection(program, trace_summary(timeline), columns, filtering, [], tables)
     finding = texts("top finding", (kernel.diagnosis.headline for kernel in shown), spare=4, kind="prose")
     launches = format_count(program.launches.count, "launch", "launches")
@@ -96,6 +121,9 @@ def notebook_tables(results: RunSet) -> Iterator[tuple[str, str, Sequence[Column
         findings = texts("top finding", (k.recording.traits.has_counters and k.diagnosis.headline for k in kernels))
         facts += " · one iteration under a profiler: these are not benchmark times"
         yield group.title, facts.lstrip(" ·"), filled([cases, *kernel_columns(kernels, 48), findings])
+    for section in map(times_section, results.timed_programs):
+        yield section.name, ". ".join(section.facts), section.span
+        yield from ((section.name, "", columns) for columns, _ in section.tables)
     for each in results.explained[:_MOST_NOTEBOOK_STEPS]:
         explanation = each.explanation
         columns = ranked_columns(explanation, explanation.rows[:_MOST_NOTEBOOK_ROWS], 40)

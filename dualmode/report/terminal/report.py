@@ -16,6 +16,7 @@ from dualmode.report.tables.trace import trace_summary, trace_tables
 from dualmode.report.terminal.blocks import NAME_WIDTH, heading, more
 from dualmode.report.terminal.findings import findings_table, uncounted_blocks
 from dualmode.report.terminal.fitting import FittedTable, Unbroken
+from dualmode.report.terminal.program import times_blocks
 from dualmode.report.terminal.steps import bottleneck_blocks, ranked_blocks, waste_blocks
 from dualmode.results.groups import RowGroup
 from dualmode.results.model import RunSet
@@ -48,7 +49,9 @@ def render(results: RunSet) -> RenderableType:
     for group in results.groups:
         blocks += _timed(group) if group.timed else _profiled(group)
     blocks += map(_conclusion, shared_conclusions(results))
-    for program in results.programs:
+    for times in results.timed_programs:
+        blocks += times_blocks(times)
+    for program in results.main_programs:
         blocks += _program(program)
     return _spaced(blocks)
 
@@ -167,11 +170,11 @@ def _program(program: Program) -> Iterator[RenderableType]:
     shown = kernels[:_MOST_KERNELS]
     launches = format_count(program.launches.count, "launch", "launches")
     facts = trace_summary(timeline) if timeline else f"{launches}; these are not benchmark times"
-    block: list[RenderableType] = [heading(program.name, program.recording.tool, facts)]
+    block: list[RenderableType] = [heading(program.name, program.label, facts)]
     explanation = program.explanation
     # The plain table says all that a trace without operators or lines knows of its kernels.
     ranked = explanation is not None and explanation.has_sites
-    if kernels and not ranked:
+    if kernels and not (ranked or program.is_typical_run):
         block.append(FittedTable(kernel_columns(shown, 52 if timeline else NAME_WIDTH, program.launches.known_ns)))
         block += more(len(kernels) - len(shown), "in kernels.csv")
     yield Stack(*block)

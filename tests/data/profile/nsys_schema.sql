@@ -13,3 +13,6 @@ CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (
     gridX DEFAULT 65536, gridY DEFAULT 1, gridZ DEFAULT 1, blockX DEFAULT 256, blockY DEFAULT 1, blockZ DEFAULT 1,
     staticSharedMemory DEFAULT 0, dynamicSharedMemory DEFAULT 0, graphNodeId, graphId
 );
+CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (
+    start, end, deviceId DEFAULT 0, contextId DEFAULT 1, streamId DEFAULT 7, correlationId, globalPid, bytes, copyKind
+);
