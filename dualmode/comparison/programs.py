@@ -51,7 +51,9 @@ def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Compari
     tool = min(tools)
     first, second = before.launches[tool], after.launches[tool]
     pairs = pair_kernels(first, second)
-    if not (both := [(old, now) for old, now in pairs if old and now]):
+    both, same = [(old, now) for old, now in pairs if old and now], gate.in_turn or _same_arguments(base, new)
+    # Two builds that were timed still have their spans to compare when every kernel was replaced.
+    if not (both or (same and before.times and after.times)):
         raise UsageError(
             f"{base.name} and {new.name} have no kernel in common. The base has {_names(first)}, and the new side "
             f"{_names(second)}. To compare a renamed kernel, profile it alone on each side."
@@ -63,7 +65,6 @@ def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Compari
     rows = [*_whole_program(before, after), *kernel_rows]
     for tracer in traced:
         own = pairs if tracer == tool else pair_kernels(before.launches[tracer], after.launches[tracer])
-        same = gate.in_turn or _same_arguments(base, new)
         rows += _spans(before, after, tracer, own, gate, same, _other_extent(base, new) if gate.repeated else None)
     if not any(row.ratio or row.changes or row.failing for row in rows):
         raise UsageError(

@@ -158,14 +158,14 @@ def nsys_arguments(job: ProfilerJob) -> list[str]:
         # ranges, so they can share one report; a user's program gets a report a range, and nothing from between them.
         end = f"repeat:{MAX_CAPTURE_RANGES}" if job.own_program else "none"
         options |= {"--capture-range": "cudaProfilerApi", "--capture-range-end": end}
-    if "--discard-environment" in _nsys_help(job.program, job.program.stat().st_mtime_ns):
+    if "--discard-environment" in _nsys_help(job.program):
         options["--discard-environment"] = "true"
     ours = {"--output": _report_pattern("nsys", job.folder), **_not_overridden("nsys", options, extra)}
     return ["profile", *(f"{name}={value}" for name, value in ours.items()), *extra]
 
 
 @cache
-def _nsys_help(nsys: Path, modified_ns: int) -> str:
+def _nsys_help(nsys: Path) -> str:
     """Each answer takes a sixth of a second, and a program is run many times."""
     return processes.run([str(nsys), "profile", "--help"], 20).stdout
 

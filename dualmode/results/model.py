@@ -63,9 +63,9 @@ class Run:
         if not self.manifest.repeats:
             return None
         from dualmode.results.repeats.times import ProgramTimes
-        from dualmode.results.repeats.traced_run import read_traced_run
+        from dualmode.results.repeats.totals import read_totals
 
-        runs = tuple(read_traced_run(stored, self._decimal) for stored in self._stored.profiles)
+        runs = tuple(read_totals(stored, self._decimal) for stored in self._stored.profiles)
         return ProgramTimes(self.program_name, self.manifest.repeats, runs)
 
     @cached_property

@@ -11,7 +11,7 @@ from dualmode.results.captures import Profile
 from dualmode.results.launches import Kernel, Launches, Recording
 from dualmode.results.repeats.doubts import failure_of, program_notes
 from dualmode.results.repeats.times import ProgramTimes
-from dualmode.results.repeats.traced_run import OperationKey
+from dualmode.results.repeats.totals import OperationKey
 from dualmode.results.span import ProgramSpan, program_span
 from dualmode.runs.methods import PROFILERS, Profiler
 from dualmode.runs.records import Note

@@ -170,7 +170,7 @@ class RunFolder:
             if all((self.path / name / path.name).is_file() for name in BUILDS):
                 base, new = (shlex.quote(str(self.path / name)) for name in BUILDS)
                 raise UsageError(
-                    f"{self.path} holds two runs, one for each build. To compare them, run `dualmode compare {base} "
+                    f"{self.path} is not a run folder, but holds two. To compare them, run `dualmode compare {base} "
                     f"{new}`. For the report of one, run `dualmode report {new}`."
                 )
             raise UsageError(f"{self.path} is not a run folder: there is no {path}.")

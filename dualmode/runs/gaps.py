@@ -8,6 +8,7 @@ from dualmode.runs.records import CaseRecord, Manifest, Note, Purpose
 
 _TIMING_COMMANDS = ("bench", "run", "explain")
 _ADVICE = "Copy the whole run folder. If the run was interrupted, repeat its command with --resume."
+_PROGRAM_ADVICE = "Copy the whole run folder. If the command was killed, delete that profile's folder."
 
 
 def find_gaps(
@@ -15,7 +16,8 @@ def find_gaps(
 ) -> tuple[Note, ...]:
     """A case that is missing beside others is not among them, since it has a row of its own."""
     gaps = _gaps(folder, manifest, cases, profiled, sanitized)
-    return tuple(Note("part-missing", f"The run {gap}.", _ADVICE) for gap in gaps)
+    advice = _PROGRAM_ADVICE if manifest.repeats else _ADVICE
+    return tuple(Note("part-missing", f"The run {gap}.", advice) for gap in gaps)
 
 
 def was_timed(manifest: Manifest) -> bool:

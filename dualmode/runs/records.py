@@ -269,7 +269,7 @@ class ProfileRecord(Struct, frozen=True, kw_only=True):
         return self.status != "ok" and not self.cases and not self.exports
 
 
-class Repeats(Struct, frozen=True, kw_only=True):
+class RepeatedProgram(Struct, frozen=True, kw_only=True):
     """A program that was to be traced `runs` times, with one profile for each run.
 
     Two folders have the same `pair` if one command ran their programs in turn. Their runs then match by number.
@@ -293,7 +293,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     cases: tuple[CaseSpec, ...] = ()
     bench: BenchSettings = BenchSettings()
     profile: ProfileSettings = ProfileSettings()
-    repeats: Repeats | None = None
+    repeats: RepeatedProgram | None = None
 
     @property
     def program(self) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from dualmode.profiling.program import ProgramRequest, error_of, new_session, re
 from dualmode.profiling.program_input import RepeatedInput
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.manifest import new_manifest
-from dualmode.runs.records import MAX_RUNS, Note, ProfileRecord, Repeats
+from dualmode.runs.records import MAX_RUNS, Note, ProfileRecord, RepeatedProgram
 from dualmode.runs.writing import storable_command
 from dualmode.sweep.gpu_lock import LOCK_DIR, gpu_lock
 from dualmode.text.phrases import format_count
@@ -85,7 +85,7 @@ def repeat_programs(
     with _first_gpu(tell) as nvml, tempfile.TemporaryDirectory(prefix="dualmode-") as locks:
         env = {**os.environ, LOCK_DIR: locks}
         for build in builds:
-            repeats = Repeats(program=storable_command(build.program.command), runs=runs, pair=pair)
+            repeats = RepeatedProgram(program=storable_command(build.program.command), runs=runs, pair=pair)
             build.folder.write_manifest(replace(manifest, repeats=repeats))
         for turn in turns(builds, runs):
             tell(turn)

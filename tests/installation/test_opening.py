@@ -49,3 +49,10 @@ def test_cuda_13_on_a_volta_gets_the_command_for_12(machine):
     said = message(machine, "invalid value for --gpu-architecture")
     assert "because CUDA 13 does not support the V100" in said
     assert "dualmode[cu12]" in said or f"{ROOT}[cu12]" in said
+
+
+@pytest.mark.parametrize(("card", "kind"), [("NVIDIA H100", "GPU"), ("NVIDIA H100 MIG 1g.10gb", "MIG")])
+def test_a_card_is_identified_as_nvml_spells_it_without_any_package(machine, card, kind):
+    machine.env["FAKE_CARD"] = card
+    done = machine.python("-c", "from dualmode.installation.driver import identify_card; print(*identify_card(0))")
+    assert done.stdout == f"{card} {kind}-00010203-0405-0607-0809-0a0b0c0d0e0f\n"

@@ -23,7 +23,7 @@ from dualmode.text.units import format_duration_ns
 _MOST_KERNELS = 300
 _MOST_NOTEBOOK_STEPS, _MOST_NOTEBOOK_ROWS = 3, 15
 _MOST_TRACE_LINES = 10
-_TIMES_ADD = ("per run", "share", "launches")
+_TIMES_ADD = ("per run", "of the span", "launches")
 _KERNELS_ADD = ("total", "time", "share", "launches")
 # By a table's first header. NVTX ranges may lie inside each other, so their times do not add.
 _TRACES_ADD = {"copy or memset": ("total", "count"), "API call": ("total", "share", "count"), "idle gap": ("idle gap",)}

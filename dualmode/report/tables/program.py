@@ -32,7 +32,7 @@ def span_columns(times: ProgramTimes) -> Sequence[Column]:
         (
             texts("on the GPU", names),
             *_time_columns("traced time", [line.time_us for line in lines]),
-            numbers("share", (line.share_pct for line in lines), format_percent, kind="share"),
+            numbers("of the span", (line.share_pct for line in lines), format_percent, kind="share"),
         )
     )
 
@@ -48,7 +48,7 @@ def operation_columns(operations: Sequence[OperationTime], name_limit: int) -> S
             numbers("launches", (each.launches for each in operations), "{:,.10g}".format, spare=2),
             *_time_columns("one launch", [each.time_us for each in operations]),
             numbers("per run", (each.total_us for each in operations), format_time, spare=1),
-            numbers("share", (each.share_pct for each in operations), format_percent, spare=3, kind="share"),
+            numbers("of the span", (each.share_pct for each in operations), format_percent, spare=3, kind="share"),
         )
     )
 

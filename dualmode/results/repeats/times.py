@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
-from dualmode.results.repeats.traced_run import OperationKey, TracedRun
+from dualmode.results.repeats.totals import OperationKey, RunTotals
 from dualmode.results.span import ProgramSpan
-from dualmode.runs.records import Repeats
+from dualmode.runs.records import RepeatedProgram
 from dualmode.statistics import Interval, median_interval, median_intervals
 
 SPAN = "whole span"
@@ -57,11 +57,11 @@ class ProgramTimes:
     """`tried` has every stored run. Only those in `runs` enter a time, and the times need at least one."""
 
     name: str
-    plan: Repeats
-    tried: tuple[TracedRun, ...]
+    plan: RepeatedProgram
+    tried: tuple[RunTotals, ...]
 
     @cached_property
-    def runs(self) -> list[TracedRun]:
+    def runs(self) -> list[RunTotals]:
         return [run for run in self.tried if run.span]
 
     @cached_property
@@ -70,7 +70,7 @@ class ProgramTimes:
         return {run.number: run.span for run in self.tried if run.span}
 
     @cached_property
-    def typical(self) -> TracedRun:
+    def typical(self) -> RunTotals:
         """The run with the median span, or the shorter of the two in the middle."""
         return sorted(self.runs, key=lambda run: self.spans[run.number].total_ns)[(len(self.runs) - 1) // 2]
 

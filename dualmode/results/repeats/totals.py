@@ -29,7 +29,7 @@ class LaunchTotal(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class TracedRun:
+class RunTotals:
     """`totals` has each kernel both as a whole and by shape. A run that failed or is damaged has no `span`."""
 
     stored: StoredProfile
@@ -43,9 +43,9 @@ class TracedRun:
         return self.stored.number
 
 
-def read_traced_run(stored: StoredProfile, mark: DecimalMark | None) -> TracedRun:
+def read_totals(stored: StoredProfile, mark: DecimalMark | None) -> RunTotals:
     if stored.record.status != "ok":
-        return TracedRun(stored, stored.record.notes, None, {}, frozenset())
+        return RunTotals(stored, stored.record.notes, None, {}, frozenset())
     profile = read_profile(stored, {}, mark)
     notes = (*stored.record.notes, *profile.notes)
     recordings = () if any(note.code in _DAMAGED for note in notes) else profile.recordings
@@ -55,7 +55,7 @@ def read_traced_run(stored: StoredProfile, mark: DecimalMark | None) -> TracedRu
         for key, launches, time_ns in _totals(recording):
             sums[key] = LaunchTotal(sums[key].launches + launches, sums[key].time_ns + time_ns)
     devices = {device for recording in recordings for device in set(recording.column("device"))}
-    return TracedRun(stored, notes, span, dict(sums), frozenset(filter(None, map(gpu_name, devices))))
+    return RunTotals(stored, notes, span, dict(sums), frozenset(filter(None, map(gpu_name, devices))))
 
 
 def _totals(recording: Recording) -> Iterable[tuple[OperationKey, int, float]]:
