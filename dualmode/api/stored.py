@@ -28,7 +28,7 @@ def profile(
     not run again.
     """
     from dualmode.api.sending import execute_copy
-    from dualmode.results.model import exit_status
+    from dualmode.results.status import exit_status
     from dualmode.sweep.request import Request
 
     if tool not in TOOLS:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from dualmode.cli.output import say
 from dualmode.errors import MachineError
-from dualmode.results.model import RunSet, exit_status
+from dualmode.results.model import RunSet
+from dualmode.results.status import exit_status
 from dualmode.runs.folder import StoredRun
 from dualmode.workloads.variant_choice import require_known_variants
 

@@ -153,6 +153,8 @@ def _kernel_options(settings: ProfileSettings) -> Mapping[str, str | None]:
 def nsys_arguments(job: ProfilerJob) -> list[str]:
     options: Options = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none", "--cuda-graph-trace": "node"}
     extra = passed_through("nsys", job.settings.nsys_args)
+    if not job.own_program:
+        options["--wait"] = "primary"  # and not for a server that the workload has started and left running
     if not job.settings.from_start and _trigger(extra) != "none":
         # By default nsys kills the program at the first cudaProfilerStop. A worker's cases are told apart by their NVTX
         # ranges, so they can share one report; a user's program gets a report a range, and nothing from between them.

@@ -1,15 +1,13 @@
 """Rows that belong in one table: those of one workload, on one GPU model, from one run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar, cast
 
+from dualmode.results.derived import Derives
 from dualmode.results.row import RateUnit, Row
 from dualmode.runs.records import Value
 from dualmode.text.escaping import one_line
-
-T = TypeVar("T")
 
 # No GPU's ridge point is below this many FLOP per byte in single precision.
 _SURELY_MEMORY_BOUND = 4
@@ -23,16 +21,9 @@ CONDITIONS: Mapping[str, tuple[Callable[[Row], str | None], str]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class RowGroup:
+class RowGroup(Derives):
     title: str
     rows: tuple[Row, ...]
-    _derived: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
-
-    def once(self, derive: "Callable[[RowGroup], T]") -> T:
-        """For a study or a table that both the terminal and the page show."""
-        if derive not in self._derived:
-            self._derived[derive] = derive(self)
-        return cast(T, self._derived[derive])
 
     @property
     def timed(self) -> bool:

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
-from dualmode.errors import MachineError, MeasurementError
+from dualmode.results.derived import Derives
 from dualmode.results.groups import RowGroup, full_name, group_rows
 from dualmode.results.join import run_rows
 from dualmode.results.note_groups import NoteGroup, group_notes
 from dualmode.results.row import Row
-from dualmode.results.sanitized import verdicts_of
-from dualmode.runs.folder import StoredRun, cases_profiled
+from dualmode.runs.folder import StoredRun
 from dualmode.runs.gaps import was_timed
-from dualmode.runs.records import Note, Purpose
+from dualmode.runs.records import Note
 
 if TYPE_CHECKING:  # they load pandas, which a run without profiles does not need
     from dualmode.exports.model import DecimalMark
@@ -138,7 +137,7 @@ class Explained:
 
 
 @dataclass(frozen=True, eq=False)
-class RunSet:
+class RunSet(Derives):
     """Runs stay apart: a profile joins only the times of its own run. `bare` are the profiles outside any run."""
 
     runs: Sequence[Run]
@@ -230,25 +229,3 @@ class RunSet:
     @property
     def profile_only(self) -> bool:
         return not any(row.measurement for row in self.rows)
-
-
-def exit_status(run: StoredRun) -> int:
-    """1 for a wrong or failed case in any stage, and for cases that a failed profiler or sanitizer left out.
-
-    A missing or denied profiler gives 3 if there is nothing else in the run, and 0 beside timed cases.
-    """
-    records = [profile.record for profile in run.profiles]
-    statuses = {*(case.status for case in run.cases), *(case.status for record in records for case in record.cases)}
-    failed = {record.purpose for record in records if record.status == "failed"}
-    if statuses & {"failed", "wrong"} or any(_incomplete(run, purpose) for purpose in failed):
-        return MeasurementError.exit_status
-    if not all(verdict.passed for case in verdicts_of(run).values() for verdict in case.values()):
-        return MeasurementError.exit_status
-    if not run.cases and any(record.status == "unavailable" for record in records):
-        return MachineError.exit_status
-    return 0
-
-
-def _incomplete(run: StoredRun, purpose: Purpose) -> bool:
-    wanted = [record.spec.id for record in run.cases if record.rows_to_profile(purpose)]
-    return not run.cases or not cases_profiled(run.profiles, purpose).issuperset(wanted)

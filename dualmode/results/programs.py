@@ -17,7 +17,7 @@ from dualmode.results.timeline import Timeline, summarise
 from dualmode.runs.records import Manifest, Note
 from dualmode.text.kernel_names import short_names
 
-_LONGEST_NAME, _NAMES_SHOWN = 160, 3
+_LONGEST_NAME = 160
 
 
 @dataclass(frozen=True, eq=False)

@@ -106,8 +106,10 @@ def test_a_worker_gets_one_report_and_a_program_one_for_each_range():
         "--cuda-graph-trace": "node",
         "--capture-range": "cudaProfilerApi",
         "--capture-range-end": "none",
+        "--wait": "primary",
     }
     assert "--capture-range-end=repeat:32" in nsys(own_program=True)
+    assert not any("wait" in word for word in nsys(own_program=True))
     assert not any("capture" in word for word in nsys(from_start=True))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dualmode.profiling.program import ProgramRequest, profile_program
-from dualmode.results.model import exit_status
+from dualmode.results.status import exit_status
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.settings import ProfileSettings
 from dualmode.sweep.execute import execute

@@ -5,7 +5,7 @@ import pytest
 
 from dualmode.errors import MeasurementError, UsageError
 from dualmode.report.results import Results
-from dualmode.results.model import exit_status
+from dualmode.results.status import exit_status
 from dualmode.runs.folder import StoredRun
 from dualmode.runs.records import Note, ProfiledCase
 from tests.conftest import ROOT

@@ -3,7 +3,8 @@
 import pytest
 
 from dualmode.comparison.compare import compare
-from dualmode.results.model import RunSet, exit_status
+from dualmode.results.model import RunSet
+from dualmode.results.status import exit_status
 from dualmode.runs.records import Note, TracedKernel, Work
 from dualmode.runs.settings import ProfileSettings
 from tests.results.runs import add_profile, measurement, ncu_export, nsys_export, nvtx, record, spec, write_run

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dualmode.errors import DualmodeError
-from dualmode.results.model import exit_status
+from dualmode.results.status import exit_status
 from dualmode.runs.names import case_id
 from dualmode.runs.records import CaseSpec, WorkloadInfo
 from dualmode.sweep.execute import execute

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from dualmode.errors import MachineError, UsageError
-from dualmode.results.model import exit_status
+from dualmode.results.status import exit_status
 from dualmode.runs.settings import BenchSettings
 from dualmode.sweep.events import CaseFinished, Remark, RunStarted, StageStarted
 from dualmode.sweep.execute import execute

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from dualmode.errors import MachineError, UsageError
 from dualmode.profiling import session
 from dualmode.report.html.environment import describe_environment
-from dualmode.results.model import Run, exit_status
+from dualmode.results.model import Run
+from dualmode.results.status import exit_status
 from dualmode.runs.settings import ProfileSettings
 from dualmode.sweep.events import CaseFinished
 from dualmode.sweep.execute import execute

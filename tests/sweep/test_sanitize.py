@@ -7,7 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from dualmode.errors import MachineError, UsageError
-from dualmode.results.model import Run, exit_status
+from dualmode.results.model import Run
+from dualmode.results.status import exit_status
 from dualmode.runs.folder import RunFolder
 from dualmode.runs.settings import ProfileSettings
 from dualmode.sweep.events import CaseFinished

@@ -5,8 +5,9 @@ import pytest
 
 import dualmode as dm
 from dualmode.errors import UsageError
-from dualmode.results.model import RunSet, exit_status
+from dualmode.results.model import RunSet
 from dualmode.results.speedups import live_speedups
+from dualmode.results.status import exit_status
 from dualmode.runs.records import Note
 from dualmode.runs.settings import BenchSettings
 from dualmode.sweep.entries import Built, JournalEntry, Trying

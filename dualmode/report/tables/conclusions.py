@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -34,9 +33,6 @@ class Conclusion:
     rows: Sequence[Row]
 
 
-_shared: WeakKeyDictionary[RunSet, list[Conclusion]] = WeakKeyDictionary()
-
-
 def conclusions(results: RunSet) -> list[Conclusion]:
     several = len(results.groups) > 1
     own = (
@@ -44,14 +40,11 @@ def conclusions(results: RunSet) -> list[Conclusion]:
         for group in results.groups
         for each in group.once(group_conclusions)
     )
-    return [*shared_conclusions(results), *own]
+    return [*results.once(shared_conclusions), *own]
 
 
 def shared_conclusions(results: RunSet) -> list[Conclusion]:
-    """Worked out once, for both the terminal and the page."""
-    if results not in _shared:
-        _shared[results] = [_side_by_side(found)] if (found := side_by_side(results)) else []
-    return _shared[results]
+    return [_side_by_side(found)] if (found := side_by_side(results)) else []
 
 
 def group_conclusions(group: RowGroup) -> list[Conclusion]:

@@ -48,7 +48,7 @@ def render(results: RunSet) -> RenderableType:
     blocks: list[RenderableType] = []
     for group in results.groups:
         blocks += _timed(group) if group.timed else _profiled(group)
-    blocks += map(_conclusion, shared_conclusions(results))
+    blocks += map(_conclusion, results.once(shared_conclusions))
     for times in results.timed_programs:
         blocks += times_blocks(times)
     for program in results.main_programs:
