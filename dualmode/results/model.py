@@ -15,6 +15,7 @@ from dualmode.results.groups import RowGroup, full_name, group_rows
 from dualmode.results.join import run_rows
 from dualmode.results.note_groups import NoteGroup, group_notes
 from dualmode.results.row import Row
+from dualmode.results.status import exit_status
 from dualmode.runs.folder import StoredRun
 from dualmode.runs.gaps import was_timed
 from dualmode.runs.records import Note
