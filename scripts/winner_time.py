@@ -41,7 +41,7 @@ def with_dualmode(variants: Variants, iterations: int | None = None) -> dict[str
 
 
 def without_a_heat(variants: Variants) -> dict[str, float]:
-    with mock.patch("dualmode.timing.race.is_a_race", return_value=False):
+    with mock.patch("dualmode.timing.race._FEWEST_VARIANTS", len(variants) + 1):
         return with_dualmode(variants)
 
 

@@ -60,8 +60,8 @@ def test_each_edit_fits_the_file_that_the_reader_has():
         if language == "python" or name in files:
             files[name] = text if language == "python" else patched(files[name], text)
             ast.parse(files[name])
-    assert "BLOCK=128" in files["kernel.py"]
-    assert "total = logsumexp(logits)" in files["step.py"]
+    assert "BLOCK=1024" in files["kernel.py"]
+    assert "total = logsumexp(logits.float())" in files["step.py"]
 
 
 @pytest.mark.gpu
@@ -75,9 +75,9 @@ def test_the_tutorial_goes_as_it_says(tmp_path):
     explained, _, naive, stable, wider, _, gain, _, gate = outputs
     assert statuses == [0, 0, None, None, None, 0, 0, 0, 1]
     assert re.search(r"^ 1 .* logsumexp +step.py:15", explained, re.M)
-    assert "fragile" in naive
-    assert "fragile" not in stable
+    assert ["in doubt (fragile)" in output for output in (naive, stable)] == [True, False]
     assert re.search(r"Against the last good run.*1 faster", wider)
     assert "1 faster" in gain
     assert "1 slower" in gate
+    assert re.search("kernel none → .*elementwise", gate)
     assert "slower" in (tmp_path / "summary.md").read_text()

@@ -3,13 +3,13 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 
 from msgspec.structs import replace
 
+from dualmode.comparison.breakdowns import traced_changes
 from dualmode.comparison.conditions import clock_difference, other_gpu, run_differences
 from dualmode.comparison.matching import match_cases, why_no_common_case
-from dualmode.comparison.model import KERNEL, Compared, Comparison, Difference, Times
+from dualmode.comparison.model import Compared, Comparison, Difference, Times
 from dualmode.comparison.pairs import Paired, pair_rows
 from dualmode.comparison.verdict import MEMORY_BOUND_PCT, ComparedTime, RegressionGate
 from dualmode.errors import UsageError
@@ -138,12 +138,7 @@ def _explained(row: Compared, base: Row, new: Row) -> Compared:
             from dualmode.comparison.changes import explain_case  # it loads pandas, as only profiles need
 
             return explain_case(row, first.launches, second.launches)
-    before, after = base.kernel_names, new.kernel_names
-    if before == after:
-        return row
-    gone, came = [name for name in before if name not in after], [name for name in after if name not in before]
-    names = zip_longest(gone, came, fillvalue="none") if before and after else ()
-    return replace(row, changes=tuple(Difference(KERNEL, old, now) for old, now in names))
+    return replace(row, changes=traced_changes(row, base, new))
 
 
 def _same_part(base: Row, new: Row, purpose: Purpose) -> bool:

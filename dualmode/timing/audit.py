@@ -117,10 +117,10 @@ def _above_peak(e: TimingEvidence) -> Note | None:
 
 
 def _launch_bound(e: TimingEvidence) -> Note | None:
-    if TIMERS[e.timer].includes_host or min(e.host_us, e.eager_us or e.host_us) <= 1.05 * e.time_us:
+    if TIMERS[e.timer].includes_host or e.host_us <= 1.05 * e.time_us:
         return None
     evidence = (
-        f"one call takes the host {format_time(e.eager_us or e.host_us)} and the GPU {format_time(e.time_us)}, so a "
+        f"one call takes the host {format_time(e.host_us)} and the GPU {format_time(e.time_us)}, so a "
         "Python loop would leave the GPU waiting."
     )
     return Note("launch-bound", evidence, "Use a CUDA graph, or fuse or batch the work.", "info")

@@ -1,5 +1,6 @@
 """Benchmark mode for one case, whose variants share its buffers: try, choose a timer, rotate, time, check."""
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -27,7 +28,7 @@ from dualmode.timing.evidence import TimingEvidence
 from dualmode.timing.explaining import Followed
 from dualmode.timing.integrity import foreign_code
 from dualmode.timing.pilot import Captured, Estimate, FirstCalls, first_calls, require_work, try_timer
-from dualmode.timing.rotated import RotatedCase, Subject
+from dualmode.timing.rotated import EagerCall, RotatedCase, Subject
 from dualmode.timing.same_program import trace_plain_call
 from dualmode.timing.timed_row import timed_row
 from dualmode.workloads.buffers.holdings import Holdings
@@ -238,8 +239,8 @@ class TimingSession:
             self._race_winner = rotated.race_winner()
             if not by_eviction and (doubted := rotated.not_cold()):
                 return doubted
-            eager_us = {name: rotated.eager_us(name) for name in rotated.variants if subject.caller.thorough}
-            steps = self._follow(rotated, eager_us) if self._settings.explain else {}
+            eager = {name: rotated.eager(name) for name in rotated.variants if subject.caller.thorough}
+            steps = self._follow(rotated, eager) if self._settings.explain else {}
             outcomes = rotated.check(blocks, self._blaming, self._baseline()) if subject.caller.thorough else {}
         inferred: dict[str, Work | None] = {}
         for name in (name for name, outcome in outcomes.items() if outcome.check.verdict != "failed"):
@@ -265,9 +266,9 @@ class TimingSession:
                 device=self._gpu.device,
                 settings=self._settings,
                 caller=subject.caller,
-                host_us=estimate.first.host_us,
+                host_us=min(estimate.first.host_us, eager[name].host_us if eager else math.inf),
                 traced=rotated.traced[name, regime],
-                eager_us=eager_us.get(name),
+                eager_us=eager[name].time_us if eager else None,
                 floor_us=floor_us,
                 taken_share=rotated.taken_share,
                 rotated_bytes=rotated.planner.rotated_bytes(name),
@@ -294,11 +295,11 @@ class TimingSession:
                 self._rows[name, regime] = row
         return []
 
-    def _follow(self, rotated: RotatedCase, eager_us: Mapping[str, float]) -> dict[str, Followed]:
+    def _follow(self, rotated: RotatedCase, eager: Mapping[str, EagerCall]) -> dict[str, Followed]:
         steps = {}
-        for name, call_us in eager_us.items():
+        for name, call in eager.items():
             with self._blaming(name):
-                steps[name] = rotated.follower(name).step(call_us)
+                steps[name] = rotated.follower(name).step(call.time_us)
         return steps
 
     def _floor_us(self, timer: Timer) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from dualmode.checking.check import Checker
 from dualmode.checking.comparing import Comparer
@@ -52,6 +53,13 @@ class Subject:
     settings: BenchSettings
     caller: Caller
     on_compiled: Callable[[], None]
+
+
+class EagerCall(NamedTuple):
+    """`host_us` leaves out the wait for the GPU after the loop."""
+
+    time_us: float
+    host_us: float
 
 
 class RotatedCase:
@@ -136,7 +144,7 @@ class RotatedCase:
         proofs = {key: traced.proof for key, traced in self.traced.items() if isinstance(traced, Replay)}
         return list(dict.fromkeys(name for (name, _), proof in proofs.items() if proof and not proof.holds))
 
-    def eager_us(self, name: str) -> float:
+    def eager(self, name: str) -> EagerCall:
         """A call in a plain loop on one set of arrays."""
         estimate, gpu, function = self._estimates[name], self._gpu, self._subject.case.variants[name]
         most = PILOT_LAUNCHES if self.in_place else _EAGER_CALLS
@@ -149,8 +157,9 @@ class RotatedCase:
             began_s = gpu.now()
             for _ in range(calls):
                 function(*arguments)
+            queued_s = gpu.now()
             gpu.synchronize()
-            return (gpu.now() - began_s) * 1e6 / calls
+            return EagerCall((gpu.now() - began_s) * 1e6 / calls, (queued_s - began_s) * 1e6 / calls)
 
     def follower(self, name: str) -> Follower:
         return Follower(self._gpu, self._call(name), partial(self._restore, self._state))

@@ -96,6 +96,22 @@ def test_a_slow_host_is_launch_bound(measure):
     assert (codes(row), row.notes[0].level) == (["launch-bound"], "info")
 
 
+def test_slow_first_calls_and_the_wait_after_a_loop_do_not_make_a_step_launch_bound(measure):
+    class SlowToWake(ScriptedGpu):
+        def synchronize(self):
+            self.rest(200e-6)
+
+    gpu, delays_s = SlowToWake(), [100e-6] * 8
+
+    def run(x, out):
+        gpu.rest(delays_s.pop() if delays_s else 0)
+        doubler(100)(x, out)
+
+    (row,) = measure(lambda: doubling_case(run), gpu)
+    assert row.eager_time_us > 105 > row.host_launch_us
+    assert codes(row) == []
+
+
 def test_a_rate_above_the_peak_is_doubted(measure):
     class Hopper(ScriptedGpu):
         @property
