@@ -101,10 +101,10 @@ def test_slow_first_calls_and_the_wait_after_a_loop_do_not_make_a_step_launch_bo
         def synchronize(self):
             self.rest(200e-6)
 
-    gpu, delays_s = SlowToWake(), [100e-6] * 8
+    gpu, delays_s = SlowToWake(), iter([100e-6] * 8)
 
     def run(x, out):
-        gpu.rest(delays_s.pop() if delays_s else 0)
+        gpu.rest(next(delays_s, 0))
         doubler(100)(x, out)
 
     (row,) = measure(lambda: doubling_case(run), gpu)
