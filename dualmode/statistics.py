@@ -11,6 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ Floats = NDArray[np.float64]
 MIN_SAMPLES = 6
 """Below this, even the whole range of independent samples misses their median more than 5% of the time."""
 
-_Z = 1.96
+_Z, _TAIL = 1.96, 0.025
 _TRIM = 0.2
 # From this many samples: the number of batches, and Student's t at 97.5% with one degree of freedom fewer.
 _BATCHES = ((400, 8, 2.365), (100, 6, 2.571), (40, 5, 2.776), (16, 4, 3.182), (0, 3, 4.303))
@@ -135,6 +136,23 @@ def unpaired_speedup(baseline: Interval, other: Interval, allowance: float) -> I
         return Interval(ratio, None, None)
     factor = math.exp(math.hypot(*map(math.log1p, (baseline.half_width, other.half_width, allowance))))
     return Interval(ratio, ratio / factor, ratio * factor)
+
+
+def widening(comparisons: float, rounds: int | None = None) -> float:
+    """Bonferroni's correction, as a factor on a 95% interval. `rounds` are those of a `paired_speedup`.
+
+    A few rounds may agree by luck, so their far tail is Student's: among 300 equal pairs of 6 rounds, the normal one
+    lets about one through.
+    """
+    normal = NormalDist()
+    z = -normal.inv_cdf(_TAIL / max(comparisons, 1))
+    factor = z / -normal.inv_cdf(_TAIL)
+    if rounds is None:
+        return factor
+    freedom = rounds - 2 * int(_TRIM * rounds) - 1
+    # An approximation of Student's quantile, within 5% at 3 degrees of freedom and a tail of 1 in 10,000.
+    t = math.sqrt(freedom * math.expm1(z * z * (freedom - 1.5) / (freedom - 1) ** 2))
+    return max(factor, t / _batches(rounds)[2])
 
 
 def verdict(interval: Interval, threshold: float) -> Verdict:

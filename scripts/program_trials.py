@@ -31,10 +31,11 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 from dualmode.comparison.compare import compare  # noqa: E402
-from dualmode.comparison.model import SPAN, Comparison  # noqa: E402
+from dualmode.comparison.model import Comparison  # noqa: E402
 from dualmode.errors import DualmodeError  # noqa: E402
 from dualmode.installation.toolkit import find_nvcc  # noqa: E402
 from dualmode.results.model import RunSet  # noqa: E402
+from dualmode.results.span_names import SPAN  # noqa: E402
 from dualmode.runs.folder import BUILDS, RunFolder, StoredRun  # noqa: E402
 from dualmode.statistics import MIN_SAMPLES as GROUP  # noqa: E402
 

@@ -22,7 +22,8 @@ from dualmode.cli.options import (
     TraceOptions,
     WatchFlag,
 )
-from dualmode.cli.two_forms import given_options, program_of, refuse, run_program, traced_program
+from dualmode.cli.program_profiling import run_program, traced_program
+from dualmode.cli.two_forms import given_options, program_of, refuse
 
 if TYPE_CHECKING:
     from dualmode.results.model import RunSet

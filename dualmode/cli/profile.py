@@ -19,7 +19,8 @@ from dualmode.cli.options import (
     TargetsUnlessProgram,
     TimingOptions,
 )
-from dualmode.cli.two_forms import given_options, program_of, refuse, run_program
+from dualmode.cli.program_profiling import run_program
+from dualmode.cli.two_forms import given_options, program_of, refuse
 
 if TYPE_CHECKING:
     from dualmode.profiling.program import ProfiledProgram

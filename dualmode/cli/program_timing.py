@@ -16,7 +16,7 @@ from rich.text import Text
 
 from dualmode.cli.options import Outputs, TraceOptions
 from dualmode.cli.output import say, show
-from dualmode.cli.two_forms import traced_program
+from dualmode.cli.program_profiling import traced_program
 from dualmode.errors import MeasurementError, UsageError
 from dualmode.profiling.program import ProgramRequest
 from dualmode.results.model import RunSet
@@ -112,6 +112,7 @@ def _conclude_two(
             say(f"The finished runs are saved. To see them, run: {_command_to_see(builds)}")
         _stop(failed, sides[bool(pages[0])])
     comparison = compare(*sides) if threshold is None else compare(*sides, threshold=parse_percent(threshold))
+    comparison = replace(comparison, is_gate=False)
     write_whole(page := folder / REPORT_FILES[-1], render_html(comparison).encode())
     show_comparison(comparison, as_json)
     say(f"Report: {page}\nEach build's own report: {pages[0]} and {pages[1]}")

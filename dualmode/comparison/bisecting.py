@@ -1,6 +1,7 @@
 """A comparison as a step of `git bisect run`, which must never call a commit good or bad by accident."""
 
-from dualmode.comparison.model import MORE_TIME, SPAN, UNPAIRED, Compared, Comparison
+from dualmode.comparison.model import MORE_TIME, UNPAIRED, Compared, Comparison
+from dualmode.results.span_names import SPAN
 
 _INCOMPLETE = (MORE_TIME, "kernels-missing", "profiler-error", "export-warning", "export-unreadable", "part-missing")
 
@@ -29,8 +30,11 @@ def _was_shared(row: Compared) -> bool:
 
 
 def _may_hide(row: Compared, threshold: float) -> bool:
-    """A noisy row that measured within the threshold does not count, or one such row would skip every commit."""
-    if row.outcome == "inconclusive":
+    """A noisy row that measured within the threshold does not count, or one such row would skip every commit.
+
+    Nor does a minor kernel: among hundreds, a few are always above it, and the span holds them all.
+    """
+    if row.outcome == "inconclusive" and not row.minor:
         warned = any(note.level != "info" for note in row.notes)
         return warned or not row.ratio or row.ratio.value > 1 + threshold
     lost = row.outcome in ("skipped", "removed") and row.base_us is not None and not row.kernel

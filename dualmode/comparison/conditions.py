@@ -1,5 +1,6 @@
 """What differed between two runs, other than their results."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -70,7 +71,7 @@ def _facts(run: Run) -> dict[str, str]:
         if name not in _UNTIMED_SETTINGS:
             facts[f"setting {name}"] = "default" if setting is None else str(setting)
     if manifest.repeats:
-        facts["program"] = run.program_name
+        facts["program"] = shlex.join(manifest.program)
     if manifest.git_commit:
         commit, dash, state = manifest.git_commit.partition("-")
         facts["git commit"] = commit[:_HASH_DIGITS] + dash + state

@@ -35,8 +35,6 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 FAILING: tuple[Outcome, ...] = ("new-failure", "not-run", "slower")
 KERNEL = "kernel"
 """The `what` of a difference whose two values are kernel names."""
-SPAN = "whole span"
-"""The name of the row that judges a program's time on the GPU."""
 UNPAIRED, MORE_TIME = "kernels-unpaired", "more-kernel-time"
 """The codes of notes about kernel time that no row judged."""
 LAUNCHES = "launches"
@@ -66,7 +64,8 @@ class Compared(Struct, frozen=True, kw_only=True):
     `op` and `location` are those that launched most of a kernel's time, and `other_sites` counts the rest.
 
     A row about a whole program has its name in `kernel`, and says which tool it is `traced_by`. For a part of the span,
-    such as the idle time, `ratio` is its effect on the span.
+    such as the idle time, `ratio` is its effect on the span. A `minor` kernel has under 1% of a timed program's time in
+    kernels on both sides.
     """
 
     outcome: Outcome
@@ -82,6 +81,7 @@ class Compared(Struct, frozen=True, kw_only=True):
     other_sites: int = 0
     traced_by: Profiler | None = None
     part_of_span: bool = False
+    minor: bool = False
     base_us: float | None = None
     new_us: float | None = None
     ratio: Interval | None = None
@@ -100,7 +100,10 @@ class Compared(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Comparison:
-    """`base` and `new` name the two sides. `times` says where every time in the rows comes from."""
+    """`base` and `new` name the two sides. `times` says where every time in the rows comes from.
+
+    It `is_gate` if a failing row fails the command that shows it.
+    """
 
     base: str
     new: str
@@ -109,6 +112,7 @@ class Comparison:
     rows: tuple[Compared, ...]
     differences: tuple[Difference, ...] = ()
     notes: tuple[Note, ...] = ()
+    is_gate: bool = True
 
     @property
     def failed(self) -> bool:

@@ -4,20 +4,19 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from dualmode.comparison.changes import explain_kernel
 from dualmode.comparison.conditions import clock_difference, other_gpu
+from dualmode.comparison.kernel_rows import kernel_rows
 from dualmode.comparison.kernels import KernelPair, pair_kernels
 from dualmode.comparison.model import MORE_TIME, UNPAIRED, Compared, Comparison, Difference, Outcome
 from dualmode.comparison.spans import SPAN_ROWS, SpanPair, other_length
 from dualmode.comparison.traces import RecordedLengths, recorded_lengths, with_site
-from dualmode.comparison.verdict import MEMORY_BOUND_PCT, ComparedTime, RegressionGate
+from dualmode.comparison.verdict import RegressionGate
 from dualmode.errors import UsageError
-from dualmode.results.launches import Kernel, Launches, shape_text
+from dualmode.results.launches import Launches
 from dualmode.results.model import RunSet
 from dualmode.results.whole_profile import WholeProfile, repeated_profile, whole_profile
 from dualmode.runs.methods import Profiler
 from dualmode.runs.records import Note
-from dualmode.statistics import bounded, median_interval
 from dualmode.text.kernel_names import short_name
 from dualmode.text.phrases import format_count, format_first
 from dualmode.text.units import format_duration_ns
@@ -60,12 +59,14 @@ def compare_programs(base: RunSet, new: RunSet, gate: RegressionGate) -> Compari
         )
     traced = before.traced & after.traced
     gate = dataclasses.replace(gate, rows=len(both) + SPAN_ROWS * bool(traced))
+    # Hundreds of kernels must not blunt the verdict on a span whose noise was measured.
+    span_gate = dataclasses.replace(gate, rows=SPAN_ROWS) if before.times and after.times else gate
     lengths = recorded_lengths(first, second, both)
-    kernel_rows = (with_site(lengths.allowed_for(_compared(pair, (before, after), gate), pair), pair) for pair in pairs)
-    rows = [*_whole_program(before, after), *kernel_rows]
+    judged = zip(kernel_rows(pairs, (before, after), gate), pairs, strict=True)
+    rows = [*_whole_program(before, after), *(with_site(lengths.allowed_for(row, pair), pair) for row, pair in judged)]
     for tracer in traced:
         own = pairs if tracer == tool else pair_kernels(before.launches[tracer], after.launches[tracer])
-        rows += _spans(before, after, tracer, own, gate, same, _other_extent(base, new) if gate.repeated else None)
+        rows += _spans(before, after, tracer, own, span_gate, same, _other_extent(base, new) if gate.repeated else None)
     if not any(row.ratio or row.changes or row.failing for row in rows):
         raise UsageError(
             f"No kernel has a duration in both {base.name} and {new.name}, and none of the counters that dualmode "
@@ -210,38 +211,6 @@ def _whole_program(base: WholeProfile, new: WholeProfile) -> list[Compared]:
     outcome: Outcome = "fixed" if not new.failure else "still-failing" if base.failure else "new-failure"
     notes = (Note("profile-failed", cause, level="error"),) if new.failure else ()
     return [Compared(outcome=outcome, kernel="the profiled program", notes=notes)]
-
-
-def _compared(pair: KernelPair, sides: tuple[WholeProfile, WholeProfile], gate: RegressionGate) -> Compared:
-    base, new = pair
-    kernel = new or base
-    assert kernel is not None
-    before, after = (_timed(each, side) if each else None for each, side in zip(pair, sides, strict=True))
-    row = Compared(
-        outcome="inconclusive" if base and new else "added" if new else "removed",
-        kernel=kernel.name,
-        shape=shape_text(kernel.grid, kernel.block),
-        base_us=before.time_us.value if before else None,
-        new_us=after.time_us.value if after else None,
-    )
-    if not (base and new):
-        return row
-    if before and after:
-        row = gate.judge(row, before, after)
-    else:
-        row = replace(
-            row, notes=(Note("no-time", "It has no duration on one side.", "Collect gpu__time_duration.sum."),)
-        )
-    return explain_kernel(row, base, new)
-
-
-def _timed(kernel: Kernel, side: WholeProfile) -> ComparedTime | None:
-    if not (runs_us := side.launch_times_us(kernel)):
-        return None
-    clock_mhz, dram_pct = map(kernel.typical.counter, ("clock_mhz", "dram_pct"))
-    samples, memory_bound = list(runs_us.values()), (dram_pct or 0) > MEMORY_BOUND_PCT
-    time_us = bounded(median_interval(samples), samples)
-    return ComparedTime(time_us, kernel.gpu, clock_mhz=clock_mhz, memory_bound=memory_bound, runs_us=runs_us)
 
 
 def _names(launches: Launches) -> str:

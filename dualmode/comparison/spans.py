@@ -9,10 +9,11 @@ from statistics import median
 import numpy as np
 from msgspec.structs import replace
 
-from dualmode.comparison.model import SPAN, Compared, Difference
+from dualmode.comparison.model import Compared, Difference
 from dualmode.comparison.verdict import ComparedTime, RegressionGate
 from dualmode.results.launches import Kernel
 from dualmode.results.span import ProgramSpan, median_span
+from dualmode.results.span_names import COPIES, IDLE, KERNELS, SPAN, WITH_PAUSES
 from dualmode.runs.methods import Profiler
 from dualmode.runs.records import Note
 from dualmode.statistics import Interval, median_interval
@@ -38,9 +39,9 @@ class _Part:
 
 
 _WHOLE = _Part(SPAN, lambda span: span.total_ns, lambda span: span.idle_error_ns)
-_KERNELS = _Part("kernels", lambda span: span.kernel_ns)
-_COPIES = _Part("copies and memsets", lambda span: span.copy_ns)
-_IDLE = _Part("idle time", lambda span: span.idle_ns, lambda span: span.idle_error_ns)
+_KERNELS = _Part(KERNELS, lambda span: span.kernel_ns)
+_COPIES = _Part(COPIES, lambda span: span.copy_ns)
+_IDLE = _Part(IDLE, lambda span: span.idle_ns, lambda span: span.idle_error_ns)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class SpanPair:
         parts = [self._part(part) for part in (_COPIES, _IDLE) if any(self._times(part))]
         if whole.outcome != "slower":
             paused = self._longer_pauses()
-            return [_in_doubt(whole, paused) if paused else whole, *parts]
+            return [_in_doubt(whole, paused) if paused else whole, *parts, *self._slower_with_pauses()]
         if moved := self._moved_to_the_gpu():
             return [_in_doubt(row, moved) if row.failing else row for row in (whole, *parts)]
         return [replace(whole, cause=self._cause()), *parts]
@@ -121,6 +122,21 @@ class SpanPair:
             )
             notes = (Note("offset", evidence, level="info"),)
         return replace(row, part_of_span=True, base_us=base_ns / 1e3, new_us=new_ns / 1e3, notes=notes)
+
+    def _slower_with_pauses(self) -> list[Compared]:
+        """Runs in turn show how much the pauses vary, so host work that a program does only once can be judged too."""
+        base, new = (
+            {number: span.elapsed_ns / 1e3 for number, span in runs.items()} for runs in (self.base_runs, self.new_runs)
+        )
+        sides = [ComparedTime(median_interval(list(runs.values())), runs_us=runs) for runs in (base, new)]
+        grown_ns = self.new.pause_ns - self.base.pause_ns
+        if grown_ns <= 0 or not self.gate.rounds(*sides):
+            return []
+        row = self.gate.judge(self._row(WITH_PAUSES), *sides)
+        kinds = ((self.base.loading, self.new.loading), (self.base.stalls, self.new.stalls))
+        _, pauses = max(kinds, key=lambda kind: kind[1].total_ns - kind[0].total_ns)
+        cause = f"{format_duration_ns(grown_ns)} more in pauses. The longest is before {short_name(pauses.before)}."
+        return [replace(row, cause=cause)] if row.failing else []
 
     def _cause(self) -> str:
         part = max((_KERNELS, _COPIES, _IDLE), key=self._grown)

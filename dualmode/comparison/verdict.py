@@ -8,15 +8,14 @@ threshold, as it must in a live comparison: there more samples can narrow it, an
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from statistics import NormalDist
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from dualmode.comparison.model import Compared, Outcome
 from dualmode.runs.records import Note
-from dualmode.statistics import MIN_SAMPLES, Interval, paired_speedup, unpaired_speedup, verdict
+from dualmode.statistics import MIN_SAMPLES, Interval, paired_speedup, unpaired_speedup, verdict, widening
 from dualmode.text.phrases import format_count
 
 # What equal work differs by, 95% of the time, for reasons that no run's own samples show. They add in quadrature.
@@ -28,7 +27,6 @@ CARD_ALLOWANCE = 0.02  # two cards of one model
 MEMORY_BOUND_PCT = 50
 """Above this share of the peak DRAM bandwidth, a slower SM clock is no excuse for a longer time."""
 
-_FALSE_ALARMS = 0.025
 _CLOCK_JITTER = 0.01
 
 
@@ -49,7 +47,7 @@ class ComparedTime(Struct, frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class RegressionGate:
-    """`allowance` replaces the built-in ones; `rows` is how many times are compared in all.
+    """`allowance` replaces the built-in ones; a row gets one in `rows` of the false alarms.
 
     `in_turn` says that one command ran two programs alternately. Whatever drifts then cancels between the two runs of a
     round, and the spread of the rounds is all the noise there is. `repeated` says that a side has several runs.
@@ -57,7 +55,7 @@ class RegressionGate:
 
     threshold: float
     allowance: float | None = None
-    rows: int = 1
+    rows: float = 1
     in_turn: bool = False
     repeated: bool = False
 
@@ -71,11 +69,12 @@ class RegressionGate:
             base_clock_mhz=base.clock_mhz,
             new_clock_mhz=new.clock_mhz,
         )
-        ratio = self._ratio(base, new)
+        rounds = self.rounds(base, new)
+        ratio = self._ratio(base, new, rounds)
         if ratio.high is None:
             note = Note("no-time", "A side has no usable time.", "Measure it again.")
             return timed(outcome="inconclusive", notes=(*row.notes, note))
-        limit = max(self.threshold, (ratio.high / ratio.value) ** self._widening - 1)
+        limit = max(self.threshold, (ratio.high / ratio.value) ** widening(self.rows, len(rounds) or None) - 1)
         inside = verdict(ratio, self.threshold) == "same"
         outcome = _beyond(ratio.value, limit) or ("same" if inside else "inconclusive")
         if not (base.clock_mhz and new.clock_mhz) or (base.gpu and new.gpu and base.gpu != new.gpu):
@@ -88,13 +87,15 @@ class RegressionGate:
 
     def unsettled(self, rows: Sequence[Compared]) -> list[Note]:
         """What would settle the inconclusive rows."""
-        limits = [row.limit for row in rows if row.outcome == "inconclusive" and row.limit]
+        limits = [(row.limit, row.minor) for row in rows if row.outcome == "inconclusive" and row.limit]
         if not limits:
             return []
-        evidence = (
-            f"In {format_count(len(limits), 'row')}, the 95% interval includes the threshold. "
-            f"A change above {max(limits):.1%} would have been called slower."
-        )
+        evidence = f"In {format_count(len(limits), 'row')}, the 95% interval includes the threshold."
+        if main := [limit for limit, minor in limits if not minor]:
+            others = ", except in a kernel with under 1% of the time" * (len(main) < len(limits))
+            evidence += f" A change above {max(main):.1%} would have been called slower{others}."
+        else:
+            evidence += " Each is a kernel with under 1% of the time."
         advice = (
             "To settle it, time the old and the new code as variants of one case, or raise --threshold. "
             "If repeated runs on this machine agree more closely, lower --allowance."
@@ -105,18 +106,16 @@ class RegressionGate:
             advice = "To settle it, run both builds in turn with `dualmode bench --baseline`, or raise --threshold."
         return [Note("inconclusive", evidence, advice, "info")]
 
-    def _ratio(self, base: ComparedTime, new: ComparedTime) -> Interval:
-        rounds = [number for number in base.runs_us if number in new.runs_us] if self.in_turn else []
-        if len(rounds) < MIN_SAMPLES:
+    def rounds(self, base: ComparedTime, new: ComparedTime) -> list[int]:
+        """The numbers of the runs that were made in turn, if they are enough for an interval."""
+        shared = [number for number in base.runs_us if number in new.runs_us]
+        return shared if self.in_turn and len(shared) >= MIN_SAMPLES else []
+
+    def _ratio(self, base: ComparedTime, new: ComparedTime, rounds: Sequence[int]) -> Interval:
+        if not rounds:
             return unpaired_speedup(new.time_us, base.time_us, self._allowance(base, new))
         ratio = paired_speedup(*([side.runs_us[number] for number in rounds] for side in (new, base)))
         return unpaired_speedup(ratio, Interval(1.0, 1.0, 1.0), self.allowance) if self.allowance else ratio
-
-    @cached_property
-    def _widening(self) -> float:
-        """Bonferroni's correction, as a factor on a 95% interval."""
-        normal = NormalDist()
-        return normal.inv_cdf(_FALSE_ALARMS / max(self.rows, 1)) / normal.inv_cdf(_FALSE_ALARMS)
 
     def _allowance(self, base: ComparedTime, new: ComparedTime) -> float:
         if self.allowance is not None:

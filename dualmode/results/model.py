@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from dualmode.results.status import exit_status
 from dualmode.runs.folder import StoredRun
 from dualmode.runs.gaps import was_timed
 from dualmode.runs.records import Note
+from dualmode.text.escaping import shortened
 
 if TYPE_CHECKING:  # they load pandas, which a run without profiles does not need
     from dualmode.exports.model import DecimalMark
@@ -27,6 +29,8 @@ if TYPE_CHECKING:  # they load pandas, which a run without profiles does not nee
     from dualmode.results.programs import Program
     from dualmode.results.repeats.times import ProgramTimes
     from dualmode.results.steps.explanation import Explanation
+
+_LONGEST_COMMAND = 100
 
 
 class Run:
@@ -66,7 +70,7 @@ class Run:
         from dualmode.results.repeats.totals import read_totals
 
         runs = tuple(read_totals(stored, self._decimal) for stored in self._stored.profiles)
-        return ProgramTimes(self.program_name, self.manifest.repeats, runs)
+        return ProgramTimes(self.program_name, self.path, self.manifest.repeats, runs)
 
     @cached_property
     def profiles(self) -> tuple[Profile, ...]:
@@ -117,8 +121,13 @@ class Run:
 
     @property
     def program_name(self) -> str:
-        """Such as `python train.py`: the first words of its command that are neither options nor variables."""
+        """Such as `python train.py`: the first words of its command that are neither options nor variables.
+
+        A timed program keeps all its words, since its times depend on them.
+        """
         words = self.manifest.program
+        if self.manifest.repeats:
+            return shortened(shlex.join(words), _LONGEST_COMMAND)
         return " ".join([word for word in words if "=" not in word and not word.startswith("-")][:2])
 
     def title_of(self, recording: Recording) -> str:
@@ -202,6 +211,9 @@ class RunSet(Derives):
     @property
     def timed_programs(self) -> list[ProgramTimes]:
         return [run.times for run in self.runs if run.times and run.times.runs]
+
+    def title_of(self, times: ProgramTimes) -> str:
+        return f"{times.name} ({times.path})" if len(self.runs) > 1 else times.name
 
     @cached_property
     def explained(self) -> list[Explained]:

@@ -56,7 +56,7 @@ class Program:
 
     @property
     def label(self) -> str:
-        return "the typical run" if self.is_typical_run else self.recording.tool
+        return "the typical run, with its pauses" if self.is_typical_run else self.recording.tool
 
     @cached_property
     def timeline(self) -> Timeline | None:
@@ -76,7 +76,10 @@ class Program:
             return None
         names = {gpu_name(device) for device in set(self.launches.each("device"))}
         device = nominal_device(names.pop()) if len(names) == 1 else None
-        return Explanation(self.recorded.step, device, device.max_sm_clock_mhz if device else None, None, self.counted)
+        clock_mhz = device.max_sm_clock_mhz if device else None
+        return Explanation(
+            self.recorded.step, device, clock_mhz, None, self.counted, without_loading=self.is_typical_run
+        )
 
     @cached_property
     def next_command(self) -> str | None:

@@ -75,16 +75,23 @@ def test_fewer_runs_give_no_interval_and_ranges_add_up(run):
     assert "few-runs: With 2 runs, the times have no interval." in done.stderr
 
 
+def test_a_range_without_work_on_the_gpu_costs_no_run(run):
+    done = run("bench", "--runs", 1, "--json", "--profiler-ranges", "--", *APP, "ranges", "empty-range")
+    assert done.status == 0, done.stderr
+    assert next(row["launches"] for row in json.loads(done.stdout) if row["scope"] == "kernel") == 100
+
+
 def test_two_builds_take_turns_and_only_compare_fails_on_the_slower_one(run, diary, tmp_path):
     done = run("bench", "-o", "my runs", "--baseline", shlex.join(APP), "--", *APP, "sync")
     assert done.status == 0, done.stderr
     assert "".join("B" if words else "A" for words, _ in diary()) == "ABBAABBAABBA"
     assert "with 50 more copies" in done.stdout
-    assert "at a threshold of 5%" in (tmp_path / "my runs/report.html").read_text()
+    assert "Slower in 2 rows at a threshold of 5%" in (tmp_path / "my runs/report.html").read_text()
     assert RunFolder(tmp_path / "my runs/base").read_manifest().program == APP
     gate = shlex.split(done.stderr.splitlines()[-1].partition("run: dualmode ")[2])
     compared = run(*gate, "--bisect")
-    assert (gate, compared.status, compared.stdout) == (["compare", "my runs/base", "my runs/new"], 1, done.stdout)
+    assert (gate, compared.status) == (["compare", "my runs/base", "my runs/new"], 1)
+    assert ("Failed" in done.stdout, compared.stdout.replace("Failed in", "Slower in")) == (False, done.stdout)
     parent = run("report", "my runs")
     assert (parent.status, "dualmode compare 'my runs/base' 'my runs/new'" in parent.stderr) == (2, True)
     assert run("bench", "-o", "my runs", "--", *APP).status == 2

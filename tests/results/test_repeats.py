@@ -2,6 +2,7 @@
 
 import csv
 import gc
+import shlex
 
 import pytest
 
@@ -11,6 +12,7 @@ from dualmode.report.files import write_report
 from dualmode.report.frames.records import flat_records
 from dualmode.report.terminal.fitting import plain_text
 from dualmode.report.terminal.report import render
+from dualmode.results.model import RunSet
 from dualmode.runs.records import Note
 from tests.results.repeated import CRASH, loops, opened, repeated
 from tests.scripted.app import loop
@@ -51,7 +53,7 @@ def test_the_ranges_of_a_run_add_up_without_the_time_between_them(results):
     (times,) = found.timed_programs
     assert (times.span.time_us.value, times.operations[0].launches) == (1018 + 1008, 15)
     assert [program.name for program in found.programs] == ["./app, run 3, range 1", "./app, run 3, range 2"]
-    assert plain_text(render(found)).count("the typical run") == 1
+    assert plain_text(render(found)).count("To profile its top kernel") == 1
 
 
 def test_a_kernel_on_several_grids_has_a_time_for_each(results):
@@ -79,6 +81,7 @@ def test_a_run_whose_trace_is_damaged_enters_no_time(tmp_path, kept):
     found = opened(tmp_path)
     assert list(found.timed_programs[0].spans) == [1, 3, 4, 5, 6, 7]
     assert "runs-missing" in codes(found)
+    assert not any("--resume" in note.advice for note in found.notes)
 
 
 def test_runs_that_launch_different_kernels_are_named(results):
@@ -145,7 +148,7 @@ def test_another_report_removes_an_earlier_program_csv_but_not_a_users(results, 
     assert path.read_text() == "mine"
 
 
-@pytest.mark.parametrize("width", [80, 120])
+@pytest.mark.parametrize("width", [60, 80, 120])
 def test_the_terminal_fits_and_ends_with_the_next_step(results, width):
     many = [(f"a_kernel_with_a_rather_long_name_as_libraries_have_{at}()", 1, 9.0) for at in range(20)]
     *lines, last = plain_text(render(results([[*loop(seed=at), *many] for at in range(6)])), width).splitlines()
@@ -158,3 +161,29 @@ def test_a_kernels_name_stays_text(results, tmp_path):
     found = results([steady(100, name="=[red]<script>x</script>")] * 6)
     assert "<script>x" not in write_report(found, tmp_path).read_text()
     assert "kernel,'=[red]" in (tmp_path / "program.csv").read_text()
+
+
+def test_the_terminal_leaves_the_typical_run_to_the_page(results, tmp_path):
+    found = results(loops())
+    text = plain_text(render(found))
+    assert (text.count("idle"), "of which idle time" in text) == (1, True)
+    assert "the typical run, with its pauses" in write_report(found, tmp_path).read_text()
+
+
+@pytest.mark.parametrize(("second", "wastes"), [("late()", []), ("scale()", ["host-bound", "idle-gaps"])])
+def test_the_wait_for_a_first_launch_is_no_waste_but_another_is(results, second, wastes):
+    (program,) = results([[*steady(100), (second, 5000, 100)]] * 6).programs
+    assert sorted(waste.code for waste in program.explanation.wastes) == wastes
+
+
+@pytest.mark.parametrize("words", [("./a=b",), ("./app", "--size", "64"), ("python", "-m", "my.train", "a b")])
+def test_a_timed_program_is_called_by_its_whole_command(results, words):
+    assert tuple(shlex.split(results(loops(1), program=words).timed_programs[0].name)) == words
+
+
+def test_two_timings_of_one_command_are_told_apart_by_their_folders(tmp_path):
+    paths = [repeated(tmp_path / name, loops(1)) for name in ("before", "after")]
+    both = RunSet([opened(path).runs[0] for path in paths])
+    assert [row["run"] for row in flat_records(both) if row["scope"] == "span"] == list(map(str, paths))
+    assert f"./app ({paths[1]})" in plain_text(render(both), 300)
+    assert f"<h2>./app ({paths[1]})</h2>" in write_report(both, tmp_path / "both").read_text()

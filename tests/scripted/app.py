@@ -1,6 +1,6 @@
 """Stands in for examples/app.cu under the stand-in nsys: a loop of two kernels, with the times of an H200.
 
-    python app.py DIARY [sync] [stride] [ranges] [copies-only] [exit=RUN] [hang=RUN]
+    python app.py DIARY [sync] [stride] [ranges] [empty-range] [copies-only] [exit=RUN] [hang=RUN]
 
 Each run adds a line to the file DIARY, with its arguments and its standard input. RUN counts those lines from 1.
 """
@@ -37,6 +37,7 @@ def main(diary, *words):
         loop(seed=run + 100 * at, sync="sync" in words, stride="stride" in words)
         for at in range(1 + ("ranges" in words))
     ]
+    ranges[1:1] = [[]] * ("empty-range" in words)
     Path(os.environ["SCRIPTED_TIMELINE"]).write_text(
         json.dumps([[["memcpy", 0, 5]]] if "copies-only" in words else ranges)
     )

@@ -8,7 +8,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.segment import Segment
 from rich.text import Text
 
-from dualmode.comparison.model import Comparison
+from dualmode.comparison.model import Compared, Comparison
 from dualmode.report.comparison.text import SITE_HEADING, TONES, ComparedLine, Summary, summarise
 from dualmode.report.tables.columns import Column, filled
 from dualmode.report.terminal.fitting import FittedTable, wrapped
@@ -25,7 +25,7 @@ def render(comparison: Comparison) -> RenderableType:
     summary = summarise(comparison, _MOST_CHANGES)
     lines = list(summary.lines)
     if len(lines) > _MOST_ROWS:
-        lines = [line for line in lines if line.row.outcome != "same"]
+        lines = [line for line in lines if not _says_little(line.row)]
     parts: list[RenderableType] = [
         Text(one_line(f"{comparison.base} → {comparison.new}"), "bold"),
         *(Text(text, "dim") for text in summary.shared),
@@ -33,7 +33,9 @@ def render(comparison: Comparison) -> RenderableType:
     if lines:
         parts += [Text(), _table(summary, lines), Text()]
     if hidden := len(summary.lines) - len(lines):
-        parts.append(Text(f"{hidden:,} rows that are the same are not shown: --json and --html have them.\n", "dim"))
+        minor = any(row.outcome != "same" and _says_little(row) for row in comparison.rows)
+        which = "the same" + ", or inconclusive with under 1% of the time," * minor
+        parts.append(Text(f"{hidden:,} rows that are {which} are not shown: --json and the page have them.\n", "dim"))
     parts += [_Section(line.name, line.details, line) for line in lines if line.details]
     if comparison.differences:
         parts.append(_Section("What else differed", [one_line(str(each)) for each in comparison.differences]))
@@ -43,6 +45,10 @@ def render(comparison: Comparison) -> RenderableType:
 def render_notes(comparison: Comparison) -> RenderableType:
     notes = (Text(one_line(str(note)), "dim" if note.level == "info" else "yellow") for note in comparison.notes)
     return Group(*notes)
+
+
+def _says_little(row: Compared) -> bool:
+    return row.outcome == "same" or (row.minor and row.outcome == "inconclusive")
 
 
 def _table(summary: Summary, lines: Sequence[ComparedLine]) -> FittedTable:

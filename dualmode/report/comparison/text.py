@@ -176,7 +176,7 @@ def _verdict(comparison: Comparison) -> tuple[str, str]:
     """With its tone, which is good only if nothing was left open."""
     rows, threshold = comparison.rows, f"at a threshold of {comparison.threshold * 100:g}%"
     if failing := sum(row.failing for row in rows):
-        return f"Failed in {format_count(failing, 'row')} {threshold}", "bad"
+        return f"{'Failed' if comparison.is_gate else 'Slower'} in {format_count(failing, 'row')} {threshold}", "bad"
     if not any(row.ratio for row in rows):
         return "Only counters were compared", "doubt"
     cleared, undecided = (sum(row.outcome in kinds for row in rows) for kinds in (_CLEARED, _UNDECIDED))

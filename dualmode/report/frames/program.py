@@ -21,12 +21,13 @@ Record = dict[str, object]
 def program_frame(results: RunSet) -> pd.DataFrame:
     records = [_shared(times) | record for times in results.timed_programs for record in _records(times)]
     kinds = {name: object if name in _TEXTS else int if name == "runs" else float for name in PROGRAM_COLUMNS}
-    return pd.DataFrame(records, columns=list(PROGRAM_COLUMNS)).astype(kinds)
+    return pd.DataFrame(records, columns=[*PROGRAM_COLUMNS, *["run"] * (len(results.runs) > 1)]).astype(kinds)
 
 
 def _shared(times: ProgramTimes) -> Record:
     tool, gpus = times.typical.stored.record.tool, ", ".join(times.gpus) or None
-    return {"runs": len(times.runs), "cache": CACHE, "tool": tool, "gpu": gpus, "program": times.name}
+    source = {"program": times.name, "run": str(times.path)}
+    return {"runs": len(times.runs), "cache": CACHE, "tool": tool, "gpu": gpus, **source}
 
 
 def _records(times: ProgramTimes) -> Iterator[Record]:

@@ -52,7 +52,7 @@ def render_page(results: RunSet) -> str:
         findings={row: row.lead.finding.headline if row.lead else "" for row in cases},
         conclusions=[(each, conclusion_filtering(each)) for each in conclusions(results)],
         notes=results.note_groups,
-        timed=list(map(sections.times_section, results.timed_programs)),
+        timed=sections.times_sections(results),
         programs=programs,
         steps=steps,
         steps_left_out=len(results.explained) - len(steps),

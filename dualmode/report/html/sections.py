@@ -51,7 +51,11 @@ class TimesSection:
     tables: list[tuple[Sequence[Column], Filtering]]
 
 
-def times_section(times: ProgramTimes) -> TimesSection:
+def times_sections(results: RunSet) -> list[TimesSection]:
+    return [_times_section(results.title_of(times), times) for times in results.timed_programs]
+
+
+def _times_section(title: str, times: ProgramTimes) -> TimesSection:
     tables = [
         (
             operation_columns(lines[:_MOST_KERNELS], 72),
@@ -60,7 +64,7 @@ def times_section(times: ProgramTimes) -> TimesSection:
         for name, lines in (("times", times.operations), ("shapes", times.shapes))
         if lines
     ]
-    return TimesSection(times.name, (program_facts(times), CONDITIONS), span_columns(times), tables)
+    return TimesSection(title, (program_facts(times), CONDITIONS), span_columns(times), tables)
 
 
 def result_columns(group: RowGroup) -> list[Column]:
@@ -121,7 +125,7 @@ def notebook_tables(results: RunSet) -> Iterator[tuple[str, str, Sequence[Column
         findings = texts("top finding", (k.recording.traits.has_counters and k.diagnosis.headline for k in kernels))
         facts += " · one iteration under a profiler: these are not benchmark times"
         yield group.title, facts.lstrip(" ·"), filled([cases, *kernel_columns(kernels, 48), findings])
-    for section in map(times_section, results.timed_programs):
+    for section in times_sections(results):
         yield section.name, ". ".join(section.facts), section.span
         yield from ((section.name, "", columns) for columns, _ in section.tables)
     for each in results.explained[:_MOST_NOTEBOOK_STEPS]:

@@ -30,7 +30,7 @@ def span_columns(times: ProgramTimes) -> Sequence[Column]:
     names = (("of which " if line in parts else "") + line.name for line in lines)
     return filled(
         (
-            texts("on the GPU", names),
+            texts("on the GPU", names, kind="name"),
             *_time_columns("traced time", [line.time_us for line in lines]),
             numbers("of the span", (line.share_pct for line in lines), format_percent, kind="share"),
         )

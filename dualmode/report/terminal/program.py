@@ -15,8 +15,8 @@ from dualmode.text.units import format_time
 _MOST_OPERATIONS, _MOST_SHAPES = 12, 8
 
 
-def times_blocks(times: ProgramTimes) -> Iterator[RenderableType]:
-    yield Stack(heading(times.name, program_facts(times)), Text(CONDITIONS, "dim"))
+def times_blocks(title: str, times: ProgramTimes) -> Iterator[RenderableType]:
+    yield Stack(heading(title, program_facts(times)), Text(CONDITIONS, "dim"))
     yield FittedTable(span_columns(times))
     shown, rest = times.operations[:_MOST_OPERATIONS], times.operations[_MOST_OPERATIONS:]
     where = f"with {format_time(times.total_us(rest))} per run, in program.csv"

@@ -50,9 +50,9 @@ def render(results: RunSet) -> RenderableType:
         blocks += _timed(group) if group.timed else _profiled(group)
     blocks += map(_conclusion, results.once(shared_conclusions))
     for times in results.timed_programs:
-        blocks += times_blocks(times)
+        blocks += times_blocks(results.title_of(times), times)
     for program in results.main_programs:
-        blocks += _program(program)
+        blocks += _next_step(program) if program.is_typical_run else _program(program)
     return _spaced(blocks)
 
 
@@ -177,11 +177,11 @@ def _program(program: Program) -> Iterator[RenderableType]:
     shown = kernels[:_MOST_KERNELS]
     launches = format_count(program.launches.count, "launch", "launches")
     facts = trace_summary(timeline) if timeline else f"{launches}; these are not benchmark times"
-    block: list[RenderableType] = [heading(program.name, program.label, facts)]
+    block: list[RenderableType] = [heading(program.name, program.recording.tool, facts)]
     explanation = program.explanation
     # The plain table says all that a trace without operators or lines knows of its kernels.
     ranked = explanation is not None and explanation.has_sites
-    if kernels and not (ranked or program.is_typical_run):
+    if kernels and not ranked:
         block.append(FittedTable(kernel_columns(shown, 52 if timeline else NAME_WIDTH, program.launches.known_ns)))
         block += more(len(kernels) - len(shown), "in kernels.csv")
     yield Stack(*block)
@@ -194,12 +194,16 @@ def _program(program: Program) -> Iterator[RenderableType]:
             yield from waste_blocks(explanation.wastes)
         if explanation and not explanation.counted:
             yield from bottleneck_blocks(explanation)
-        if command := program.next_command:
-            yield Stack(Text("To profile its top kernel:", "dim"), Unbroken(command))
+        yield from _next_step(program)
     elif kernels:
         yield findings_table(
             kernel_names(shown, NAME_WIDTH).cells[:_MOST_FINDINGS], shown[:_MOST_FINDINGS], advice=True
         )
+
+
+def _next_step(program: Program) -> Iterator[RenderableType]:
+    if command := program.next_command:
+        yield Stack(Text("To profile its top kernel:", "dim"), Unbroken(command))
 
 
 def note_lines(notes: NoteGroup) -> Iterator[RenderableType]:

@@ -1,29 +1,30 @@
 """A program's times over its runs: each is the median of the runs' values, with its 95% interval."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from statistics import median
 
 from dualmode.results.repeats.totals import OperationKey, RunTotals
 from dualmode.results.span import ProgramSpan
+from dualmode.results.span_names import COPIES, IDLE, KERNELS, SPAN, WITH_PAUSES
 from dualmode.runs.records import RepeatedProgram
 from dualmode.statistics import Interval, median_interval, median_intervals
 
-SPAN = "whole span"
 CACHE = "program"
 """In place of cold or warm: each kernel finds the caches as the program left them."""
 
 _PARTS: dict[str, Callable[[ProgramSpan], float]] = {
-    "kernels": lambda span: span.kernel_ns,
-    "copies and memsets": lambda span: span.copy_ns,
-    "idle time": lambda span: span.idle_ns,
+    KERNELS: lambda span: span.kernel_ns,
+    COPIES: lambda span: span.copy_ns,
+    IDLE: lambda span: span.idle_ns,
 }
 _PAUSES: dict[str, Callable[[ProgramSpan], float]] = {
     "pauses before first launches": lambda span: span.loading.total_ns,
     "other pauses": lambda span: span.stalls.total_ns,
-    "span with pauses": lambda span: span.elapsed_ns,
+    WITH_PAUSES: lambda span: span.elapsed_ns,
 }
 
 
@@ -57,6 +58,7 @@ class ProgramTimes:
     """`tried` has every stored run. Only those in `runs` enter a time, and the times need at least one."""
 
     name: str
+    path: Path | None
     plan: RepeatedProgram
     tried: tuple[RunTotals, ...]
 
@@ -71,8 +73,15 @@ class ProgramTimes:
 
     @cached_property
     def typical(self) -> RunTotals:
-        """The run with the median span, or the shorter of the two in the middle."""
-        return sorted(self.runs, key=lambda run: self.spans[run.number].total_ns)[(len(self.runs) - 1) // 2]
+        """The run with the median span, or the shorter of the two in the middle.
+
+        It is one of those with the most common set of kernels, so a run that alone tuned its kernels is not chosen.
+        """
+        kernels = {run: frozenset(key for key in run.totals if not key.shape) for run in self.runs}
+        counts = Counter(kernels.values())
+        most = max(counts.values())
+        usual = [run for run in self.runs if counts[kernels[run]] == most]
+        return sorted(usual, key=lambda run: self.spans[run.number].total_ns)[(len(usual) - 1) // 2]
 
     @property
     def gpus(self) -> list[str]:

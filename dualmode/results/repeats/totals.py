@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dualmode.exports.model import DecimalMark
 from dualmode.results.captures import read_profile
 from dualmode.results.launches import Launches, Recording, Triple, gpu_name
@@ -13,6 +15,7 @@ from dualmode.runs.folder import StoredProfile
 from dualmode.runs.records import Note
 
 _DAMAGED = ("export-unreadable", "export-warning")
+_LEFT_OUT = "That run enters no time. Restore the file, or time the program again."
 
 
 class OperationKey(NamedTuple):
@@ -47,7 +50,9 @@ def read_totals(stored: StoredProfile, mark: DecimalMark | None) -> RunTotals:
     if stored.record.status != "ok":
         return RunTotals(stored, stored.record.notes, None, {}, frozenset())
     profile = read_profile(stored, {}, mark)
-    notes = (*stored.record.notes, *profile.notes)
+    # The usual advice is to resume, which a program cannot do.
+    read = (replace(note, advice=_LEFT_OUT) if note.code in _DAMAGED else note for note in profile.notes)
+    notes = (*stored.record.notes, *read)
     recordings = () if any(note.code in _DAMAGED for note in notes) else profile.recordings
     span = program_span(*(recording.export for recording in recordings)) if recordings else None
     sums: defaultdict[OperationKey, LaunchTotal] = defaultdict(lambda: LaunchTotal(0, 0.0))

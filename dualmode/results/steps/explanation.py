@@ -42,7 +42,10 @@ _NAMES_SHOWN = 3
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """Without a `device` there are no roofs. `counted` are the launches that ncu profiled."""
+    """Without a `device` there are no roofs. `counted` are the launches that ncu profiled.
+
+    `without_loading` is for a timed program, whose pauses before first launches are shown apart from its idle time.
+    """
 
     step: StepTrace
     device: Device | None = None
@@ -50,6 +53,7 @@ class Explanation:
     eager_us: float | None = None
     counted: Launches | None = None
     code: Sequence[CompiledCode] = ()
+    without_loading: bool = False
     _uncounted: dict[RankedKernel, UncountedDiagnosis | None] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -95,7 +99,8 @@ class Explanation:
         """The largest first."""
         step, places = self.step, places_of(self.step.sites)
         on_gpu = (find(step, places, self._movements, self.total_us) for find in (movement_waste, fusion_waste))
-        found = [*(waste for each in on_gpu for waste in each), *Idling(step, places, self.eager_us).wastes()]
+        idling = Idling(step, places, self.eager_us, self.without_loading)
+        found = [*(waste for each in on_gpu for waste in each), *idling.wastes()]
         return sorted(found, key=lambda waste: -waste.time_us)
 
     @cached_property

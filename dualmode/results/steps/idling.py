@@ -24,9 +24,12 @@ class Idling:
     """`places` are those of the step's sites. `eager_us` is a call's time in a loop that no tracer slows, if known.
 
     A gap has its length, the position of the operation that ends it, and that of a wait that had emptied the queue.
+    `without_loading` leaves out each long gap before a kernel's first launch, which is the time to load or compile it.
     """
 
-    def __init__(self, step: StepTrace, places: Sequence[Place], eager_us: float | None) -> None:
+    def __init__(
+        self, step: StepTrace, places: Sequence[Place], eager_us: float | None, without_loading: bool = False
+    ) -> None:
         self._step, self._places, self._eager_us = step, places, eager_us
         fields = ("start_us", "end_us", "launched_us", "device")
         columns = np.array([list(map(attrgetter(name), step.operations)) for name in fields], float)
@@ -38,6 +41,13 @@ class Idling:
         untimed = np.isnan(launched_us)
         launched_us = np.where(untimed, start_us, launched_us)
         idle = (start_us > since_us) & (launched_us > since_us + np.where(untimed, _LAUNCH_US, -_LAUNCH_US))
+        if without_loading:
+            codes = {kernel.name: at for at, kernel in enumerate(step.kernels)}
+            launched = [codes[step.kernels[step.operations[at].kernel].name] for at in order.tolist()]
+            firsts = np.unique(launched, return_index=True)[1]
+            loading = firsts[(start_us - since_us)[firsts] >= LONG_GAP_US]
+            self._span_us -= _sum((start_us - since_us)[loading])
+            idle[loading] = False
         self._gaps_us, self._ended_by = (start_us - since_us)[idle], order[idle]
         self._waits = self._last_wait_between(since_us[idle], launched_us[idle])
         if (unexplained := first[idle] & (self._waits == _NO_WAIT)).any():
