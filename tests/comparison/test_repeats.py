@@ -104,7 +104,7 @@ def test_a_minor_kernel_is_slower_only_if_its_runs_leave_no_doubt(builds):
 
 
 def test_hundreds_of_kernels_do_not_hide_a_slower_span(builds):
-    base, new = ([step(6 * at + seed, host, 0.03) for seed in range(6)] for at, host in enumerate((1, 1.2)))
+    base, new = ([step(6 * at + seed, host, 0.03) for seed in range(6)] for at, host in enumerate((1, 1.10)))
     assert named(builds(base, new), "whole span").outcome == "slower"
 
 
