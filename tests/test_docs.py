@@ -39,7 +39,8 @@ def scripts():
 @pytest.mark.parametrize(("language", "script"), list(scripts()))
 def test_a_pages_blocks_run(tmp_path, language, script):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for run in set(re.findall(r"reports/[a-z][\w-]*", script)):
+    written = re.findall(r"-o (\S+)", script)
+    for run in set(re.findall(r"reports/[a-z][\w-]*", script)).difference(written):
         shutil.copytree(ROOT / run, tmp_path / run)
     command = f'dualmode() {{ {shlex.quote(sys.executable)} -m dualmode "$@"; }}\n'
     arguments = ["bash", "-ec", command + script] if language == "sh" else [sys.executable, "-c", script]

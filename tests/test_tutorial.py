@@ -79,5 +79,5 @@ def test_the_tutorial_goes_as_it_says(tmp_path):
     assert re.search(r"Against the last good run.*1 faster", wider)
     assert "1 faster" in gain
     assert "1 slower" in gate
-    assert re.search("kernel none → .*elementwise", gate)
+    assert re.search("kernel none → .*direct_copy", gate)
     assert "slower" in (tmp_path / "summary.md").read_text()

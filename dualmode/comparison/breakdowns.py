@@ -1,7 +1,6 @@
 """What changed between two rows that have no profile, from the traces of their timed blocks."""
 
 from collections.abc import Callable, Iterator
-from itertools import zip_longest
 
 from dualmode.comparison.model import KERNEL, LAUNCHES, Compared, Difference
 from dualmode.results.breakdown import KernelShare
@@ -25,17 +24,22 @@ def traced_changes(row: Compared, base: Row, new: Row) -> tuple[Difference, ...]
     return (*_other_names(base, new), *(_moved(row, base, new) if row.outcome != "same" else ()))
 
 
-def _other_names(base: Row, new: Row) -> Iterator[Difference]:
-    """The longest kernel that went is set against the longest that came."""
-    before, after = _by_time(base), _by_time(new)
+def _other_names(base: Row, new: Row) -> list[Difference]:
+    """The longest come first. If as many came as went, each is taken to replace the one of its rank."""
+    before, after = _times_us(base), _times_us(new)
+    if not (before and after):
+        return []
     gone, came = [name for name in before if name not in after], [name for name in after if name not in before]
-    if before and after:
-        yield from (Difference(KERNEL, old, now) for old, now in zip_longest(gone, came, fillvalue="none"))
+    if len(gone) == len(came):
+        return [Difference(KERNEL, old, now) for old, now in zip(gone, came, strict=True)]
+    lone = sorted((*gone, *came), key=(before | after).__getitem__, reverse=True)
+    return [Difference(KERNEL, name, "none") if name in before else Difference(KERNEL, "none", name) for name in lone]
 
 
-def _by_time(row: Row) -> list[KernelName]:
-    times_us = {kernel.name: kernel.time_us for kernel in row.breakdown}
-    return sorted(row.kernel_names, key=lambda name: -times_us.get(name, 0))
+def _times_us(row: Row) -> dict[KernelName, float]:
+    """The longest comes first. Without a trace, all are 0."""
+    traced = {kernel.name: kernel.time_us for kernel in row.breakdown}
+    return {name: traced.get(name, 0) for name in sorted(row.kernel_names, key=lambda name: -traced.get(name, 0))}
 
 
 def _moved(row: Compared, base: Row, new: Row) -> Iterator[Difference]:

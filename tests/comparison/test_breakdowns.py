@@ -38,5 +38,7 @@ def test_a_lone_kernel_has_only_its_launch_described_and_an_unchanged_row_nothin
     assert changes({"a": (50, 8), "b": (50, 1)}, {"a": (60, 4), "b": (40.5, 1)}) == []
 
 
-def test_the_longest_kernel_that_went_is_set_against_the_one_that_came():
-    assert changes({"log": (2, 1), "exp": (60, 1)}, {"fused": (20, 1)}) == ["kernel exp → fused", "kernel log → none"]
+def test_kernels_that_came_and_went_are_listed_by_time_and_paired_only_if_they_are_as_many():
+    base = {"log": (2, 1), "exp": (60, 1)}
+    assert changes(base, {"fused": (20, 1)}) == ["kernel exp → none", "kernel none → fused", "kernel log → none"]
+    assert changes(base, {"log2": (2, 1), "exp2": (40, 1)}) == ["kernel exp → exp2", "kernel log → log2"]

@@ -122,4 +122,5 @@ def test_the_profilers_bear_out_a_modules_cold_time(dualmode_cli, tmp_path):
     for row, read_bytes in zip(json.loads(done.stdout), (4096 * 3072 * 2, 512 * 4096 * 2), strict=True):
         assert (row["cache"], re.findall("cache-not-cold|times-disagree", row["notes"] or "")) == ("cold", [])
         assert row["cache_read_bytes"] == pytest.approx(read_bytes, rel=0.1)
-        assert row["nsys_time_us"] == pytest.approx(row["kernel_time_us"], abs=1.5)  # nsys sees one lone launch
+        # nsys sees one lone launch, for which results/agreement.py allows as much.
+        assert row["nsys_time_us"] == pytest.approx(row["kernel_time_us"], abs=1.5 + 0.05 * row["time_us"])
