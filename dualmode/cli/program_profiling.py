@@ -44,6 +44,10 @@ def traced_program(
     )
 
 
+def where_logs_are(tool: str, folder: Path) -> str:
+    return f"The program's output and {tool}'s own files are in {folder}."
+
+
 def run_program(name: str, output: Path | None, profiling: Profiling, show: Callable[["RunSet"], None]) -> NoReturn:
     from rich.console import Console
 
@@ -63,7 +67,7 @@ def run_program(name: str, output: Path | None, profiling: Profiling, show: Call
                 say(f"The results so far are saved. To see them, run: dualmode report {shlex.quote(str(folder.path))}")
             raise
         stored = result.run.profiles[-1]  # nsys's, where both have run
-        logs = f"The program's output and {stored.record.tool}'s own files are in {stored.folder}."
+        logs = where_logs_are(stored.record.tool, stored.folder)
         if result.error and not stored.record.exports:
             raise type(result.error)(f"{result.error}\n{logs}")
         results = RunSet.of(result.run)

@@ -16,7 +16,7 @@ from rich.text import Text
 
 from dualmode.cli.options import Outputs, TraceOptions
 from dualmode.cli.output import say, show
-from dualmode.cli.program_profiling import traced_program
+from dualmode.cli.program_profiling import traced_program, where_logs_are
 from dualmode.errors import MeasurementError, UsageError
 from dualmode.profiling.program import ProgramRequest
 from dualmode.results.model import RunSet
@@ -85,7 +85,7 @@ def _progress(builds: Sequence[Build]) -> Iterator[Callable[[Turn | Note], None]
             yield tell
     except KeyboardInterrupt:
         if all(any(each.record.status == "ok" for each in build.folder.read_profiles()) for build in builds):
-            say(f"The finished runs are saved. To see them, run: {_command_to_see(builds)}")
+            _say_saved(builds)
         raise
 
 
@@ -95,7 +95,7 @@ def _conclude_one(build: Build, failed: FailedTurn | None, as_json: bool) -> Non
         _stop(failed, results)
     show(results, as_json)
     logs = failed.logs if failed else build.folder.path / "profiles"
-    say(f"The program's output and nsys's own files are in {logs}.\nReport: {page}")
+    say(f"{where_logs_are(build.program.tool, logs)}\nReport: {page}")
 
 
 def _conclude_two(
@@ -109,7 +109,7 @@ def _conclude_two(
     pages = list(map(_report, sides, builds))
     if failed or not all(pages):
         if all(pages):
-            say(f"The finished runs are saved. To see them, run: {_command_to_see(builds)}")
+            _say_saved(builds)
         _stop(failed, sides[bool(pages[0])])
     comparison = compare(*sides) if threshold is None else compare(*sides, threshold=parse_percent(threshold))
     comparison = replace(comparison, is_gate=False)
@@ -129,8 +129,12 @@ def _report(results: RunSet, build: Build) -> Path | None:
 def _stop(failed: FailedTurn | None, results: RunSet) -> NoReturn:
     if failed is None:
         raise MeasurementError(f"{results.name} has no run with a time. {' '.join(map(str, results.notes))}")
-    logs = f"The program's output and nsys's own files are in {failed.logs}."
+    logs = where_logs_are(failed.turn.build.program.tool, failed.logs)
     raise type(failed.error)(f"Stopped in {failed.turn}. {failed.error}\n{logs}")
+
+
+def _say_saved(builds: Sequence[Build]) -> None:
+    say(f"The finished runs are saved. To see them, run: {_command_to_see(builds)}")
 
 
 def _command_to_see(builds: Sequence[Build], *options: str) -> str:

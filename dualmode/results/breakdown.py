@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dualmode.runs.records import TracedKernel
 from dualmode.text.kernel_names import KernelName, parse_name
+from dualmode.text.units import format_extent
 
 
 @dataclass(frozen=True)
@@ -50,4 +51,4 @@ def kernel_share(kernels: Sequence[TracedKernel], total_us: float) -> KernelShar
 
 
 def _extents(found: Sequence[tuple[int, int, int] | None]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys("x".join(map(str, extent)) for extent in found if extent))
+    return tuple(dict.fromkeys(filter(None, map(format_extent, found))))

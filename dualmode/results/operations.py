@@ -5,9 +5,7 @@ import pandas as pd
 
 from dualmode.attribution.busy import FIRST, last_to_end
 from dualmode.exports.model import Export
-from dualmode.exports.operations import all_operations, is_timed
-
-__all__ = ["gaps_and_busy_ns", "gpu_operations", "is_timed", "span_ns"]
+from dualmode.exports.operations import all_operations
 
 _COLUMNS = ["name", "start_ns", "duration_ns", "device", "launched_ns"]
 

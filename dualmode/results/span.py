@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from dualmode.exports.model import Export
-from dualmode.results.operations import gaps_and_busy_ns, gpu_operations, is_timed, span_ns
+from dualmode.exports.operations import is_timed
+from dualmode.results.operations import gaps_and_busy_ns, gpu_operations, span_ns
 
 _SHORTEST_PAUSE_NS = 100_000
 _MOST_STALLS = 3

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from dualmode.exports.model import Export
-from dualmode.exports.operations import memory_operations
-from dualmode.results.operations import gaps_and_busy_ns, gpu_operations, is_timed, span_ns
+from dualmode.exports.operations import is_timed, memory_operations
+from dualmode.results.operations import gaps_and_busy_ns, gpu_operations, span_ns
 
 T = TypeVar("T")
 _MOST_GAPS = 1000

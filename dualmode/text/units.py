@@ -107,6 +107,11 @@ def _exponent(value: float) -> int:
     return math.floor(math.log10(abs(value)))
 
 
+def format_extent(size: tuple[int, int, int] | None) -> str | None:
+    """A grid or a block, as the CSV files have it."""
+    return size and "x".join(map(str, size))
+
+
 def parse_percent(text: str) -> float:
     """Both "5%" and "5" are 0.05."""
     try:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dualmode.report.frames.findings import FINDING_COLUMNS, finding_columns
 from dualmode.results.counters import FURTHER_COLUMNS, MAIN_COLUMNS
-from dualmode.results.launches import Launches, Recording, Triple, gpu_name
+from dualmode.results.launches import Launches, Recording, gpu_name
 from dualmode.results.model import RunSet
 from dualmode.results.row import Row
 from dualmode.runs.methods import TOOLS
@@ -17,6 +17,7 @@ from dualmode.runs.names import axes_text
 from dualmode.runs.steps import Site
 from dualmode.statistics import Floats
 from dualmode.text.module_names import module_name
+from dualmode.text.units import format_extent
 
 _COUNTERS = MAIN_COLUMNS | FURTHER_COLUMNS
 KERNEL_COLUMNS = (
@@ -87,16 +88,12 @@ def _launch_columns(launches: Launches) -> pd.DataFrame:
     plain = {
         name: launches.each(name) for name in ("kernel", "launches", "duration_ns", "start_ns", "stream", *counters)
     }
-    spelt = {name: _spelt(launches.each(name), extent_text) for name in ("grid", "block")}
+    spelt = {name: _spelt(launches.each(name), format_extent) for name in ("grid", "block")}
     spelt["ranges"] = _spelt(launches.each("ranges"), lambda names: " > ".join(names) or None)
     findings = (
         finding_columns(list(map(launches.recording.diagnoser.first_finding, launches.positions))) if counters else {}
     )
     return pd.DataFrame(plain | spelt).assign(tool=launches.recording.tool, **findings)
-
-
-def extent_text(size: Triple | None) -> str | None:
-    return size and "x".join(map(str, size))
 
 
 def _spelt(values: Iterable[Any], spell: Callable[[Any], str | None]) -> list[str | None]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from dualmode.report.frames.kernels import extent_text
 from dualmode.results.model import RunSet
 from dualmode.results.repeats.times import CACHE, OperationTime, ProgramTimes
 from dualmode.statistics import Interval
+from dualmode.text.units import format_extent
 
 _TEXTS = ("scope", "name", "grid", "block", "cache", "tool", "gpu", "program")
 PROGRAM_COLUMNS = (
@@ -40,7 +40,7 @@ def _records(times: ProgramTimes) -> Iterator[Record]:
 
 
 def _operation(scope: str, operation: OperationTime) -> Record:
-    grid, block = map(extent_text, operation.key.shape or (None, None))
+    grid, block = map(format_extent, operation.key.shape or (None, None))
     return {
         "scope": scope,
         "name": str(operation.key.name),

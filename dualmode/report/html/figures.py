@@ -33,7 +33,7 @@ class Figure:
 def page_figures(results: RunSet) -> list[Figure]:
     found, groups = [], results.groups
     for group in groups:
-        subject, switches, depths = group.title * (len(groups) > 1), group.once(switch_points), fit_depth(group)
+        subject, switches, depths = group.title * (len(groups) > 1), group.once(switch_points), group.once(fit_depth)
         drawn_by_depth = len(depths) == len(group.varying) == 1
         if not drawn_by_depth and (chart := throughput_chart(group, switches)):
             found.append(Figure(chart, subject, switch_columns(switches), "Where the kernel changes"))

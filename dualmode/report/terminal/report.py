@@ -61,7 +61,7 @@ def render_notes(results: RunSet) -> RenderableType:
 
 
 def flagged_columns(group: RowGroup) -> list[Column]:
-    columns = [column for column in group.once(case_columns) if column.kind != AUTOTUNED]
+    columns = list(group.once(case_columns))
     after = after_time(columns)
     columns[after:after] = filled([doubt_flags([row] for row in group.rows)])
     return columns
@@ -136,7 +136,7 @@ def _studies(group: RowGroup) -> Iterator[str]:
             rest = f" and {len(sizes) - _MOST_SIZES} more" if len(sizes) > _MOST_SIZES else ""
             where = f"{sweep.axis} = {', '.join(sizes[:_MOST_SIZES])}{rest}"
             yield f"{sweep.title}: the kernel changes at {where}."
-    for depth in fit_depth(group)[:_MOST_LINES]:
+    for depth in group.once(fit_depth)[:_MOST_LINES]:
         yield from (depth.description, depth.plain.description, depth.occupancy_description)
 
 
